@@ -1,7 +1,88 @@
 """The `[files]` section: what a file or frame cannot say about itself."""
 
+import zoneinfo
+from typing import Literal
+
+from pydantic import ConfigDict, Field, field_validator
+
 from recsys.settings.section import Section
 
 
 class FileSettings(Section):
-    pass
+    """A column is given by its name, or by its position from 1. An empty name ignores it."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    user_column: str | None = Field(None, min_length=1)
+    """The column of user ids."""
+    item_column: str | None = Field(None, min_length=1)
+    """The column of item ids."""
+    rating_column: str | None = None
+    """The column of ratings."""
+    time_column: str | None = None
+    """The column that says when a rating was given."""
+    catalogue_id_column: str | None = Field(None, min_length=1)
+    """The column of ids in the items file, where it differs from `item_column`."""
+    title_column: str | None = None
+    """The column of titles in the items file."""
+    year_column: str | None = None
+    """The column of years or release dates in the items file."""
+    categories_column: str | None = None
+    """The column of categories in the items file."""
+
+    header: bool | None = None
+    """Whether a row names the columns. Detected by default."""
+    separator: str | None = None
+    """The character between fields, or `tab`, `space` or `::`. Detected by default."""
+    quoted: bool = True
+    """Whether double quotes enclose a field. If false, they are ordinary characters."""
+    encoding: str | None = None
+    """The encoding of text files, such as `cp1251`. Detected by default."""
+    sheet: str | None = None
+    """The sheet of an Excel workbook. By default, the one that has the columns."""
+
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, which settles a rating such as 1,234."""
+    category_separator: str | None = Field(None, min_length=1)
+    """What stands between the categories in one cell. Detected by default."""
+    day_first: bool | None = None
+    """Whether 03/04/2024 is 3 April. Needed only when no date in the file settles it."""
+    time_format: str | None = Field(None, min_length=1)
+    """A `strptime` format for times, such as `%y%m%d`."""
+    time_zone: str = "UTC"
+    """The zone of times that state none, such as `Europe/Berlin`."""
+
+    max_gigabytes: float = Field(4, gt=0, le=1e6)
+    """The most that one file may hold, once unpacked."""
+
+    @property
+    def max_bytes(self) -> int:
+        return int(self.max_gigabytes * 1e9)
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, given: str | None) -> str | None:
+        if given is None or given == "::":
+            return given
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(given, given)
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+            raise ValueError("must be one ASCII character, tab, space or ::")
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError("must be an encoding, such as utf-8 or cp1252") from None
+        return encoding
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        try:
+            zoneinfo.ZoneInfo(zone)
+        except (LookupError, ValueError, OSError):
+            raise ValueError("must be a time zone, such as UTC or Europe/Berlin") from None
+        return zone

@@ -1,0 +1,124 @@
+"""What every reader hands to the rules: the wanted columns as found, and where each row was."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.errors import BadData
+
+# How databases, R, pandas and people write "no value". An id is never looked up here.
+NO_VALUE = ("", "-", "na", "n/a", "nan", "nat", "none", "null", "\\n", "0000-00-00")
+
+
+@dataclass(frozen=True)
+class Cells:
+    table: pa.Table
+    """One column for each role that was found, named after the role, in any type."""
+    headers: dict[str, str]
+    """The input's own name for each role."""
+    origin: str
+    unit: str
+    """What `numbers` counts: a line or a row."""
+    numbers: Sequence[Sequence[int]]
+    """The number of each row in the input, in runs, most of which are ranges."""
+
+    def refusal(self, role: str, row: int, problem: str) -> BadData:
+        value = self.table[role].slice(row, 1)
+        if pa.types.is_temporal(value.type):  # Python's own times end at the year 9999.
+            value = value.cast(pa.string())
+        found = "" if value[0].as_py() in (None, "") else f" {quote(value[0].as_py())}"
+        for run in self.numbers:
+            if row < len(run):
+                break
+            row -= len(run)
+        return BadData(f"{self.origin} {self.unit} {run[row]}: {label(role)}{found} {problem}")
+
+    def refuse_any(self, role: str, bad: pa.ChunkedArray, problem: str) -> None:
+        """Raises for the first row where `bad` is true."""
+        if pc.any(bad).as_py():
+            raise self.refusal(role, pc.index(bad, True).as_py(), problem)
+
+    def text(self, role: str) -> pa.ChunkedArray:
+        """The column as strings, whatever its type."""
+        try:
+            return self.table[role].cast(pa.string())
+        except pa.ArrowException:
+            raise BadData(
+                f"{self.origin}: column {quote(self.headers[role])} holds values of type "
+                f"{self.table[role].type}, which cannot be a {label(role)}. "
+                "Convert it to numbers or UTF-8 text."
+            ) from None
+
+
+def label(role: str) -> str:
+    return "time" if role == "rated_at" else role.replace("_", " ")
+
+
+def quote(value: object) -> str:
+    """The value for a message: on one line, short, and with nothing that drives a terminal."""
+    text = str(value)
+    return f'"{repr(text[:60])[1:-1]}{"..." if len(text) > 60 else ""}"'
+
+
+def listed(values: Iterable[object]) -> str:
+    shown = [quote(value) for value in values]
+    return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")
+
+
+def without_blanks(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Trims each value, and makes null those that mean "no value"."""
+    text = pc.utf8_trim_whitespace(text)
+    blank = pc.is_in(pc.ascii_lower(text), pa.array(NO_VALUE))
+    return pc.if_else(blank, None, text)
+
+
+def exact_integers(text: pa.Array) -> pa.Array | None:
+    """The strings as int64, if each of them prints back the same: not `007`, `+7` or `0x7`."""
+    try:
+        text[:8].cast(pa.int64())  # A cast that fails still goes through every value.
+        numbers = text.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    # Whatever else the cast accepts starts with a sign or a zero, which all sort before "1".
+    unusual = text.filter(pc.less(text, "1"))
+    same = pc.equal(unusual, unusual.cast(pa.int64()).cast(pa.string()))
+    return numbers if pc.all(same, min_count=0).as_py() else None
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some rows of a file in which everything is text."""
+
+    columns: dict[str, pa.Array]
+    numbers: Sequence[int]
+
+
+def text_part(columns: dict[str, pa.Array], numbers: Sequence[int]) -> Part:
+    """Trims the cells, and stores them compactly in ways that lose nothing."""
+    compact = {}
+    for role, text in columns.items():
+        if role == "rating":
+            compact[role] = text.dictionary_encode()
+        elif (integers := exact_integers(text)) is not None:
+            compact[role] = integers
+        else:
+            text = pc.utf8_trim_whitespace(text)
+            text = pc.if_else(pc.equal(text, ""), None, text)
+            compact[role] = text if (integers := exact_integers(text)) is None else integers
+    return Part(compact, numbers if isinstance(numbers, range) else array("q", numbers))
+
+
+def join_parts(parts: Sequence[Part], headers: dict[str, str], origin: str, unit: str) -> Cells:
+    parts = [part for part in parts if part.numbers]
+    columns = {}
+    for role in headers:
+        types = {part.columns[role].type for part in parts if role in part.columns}
+        shared = types.pop() if len(types) == 1 else pa.string()
+        chunks = [
+            part.columns.get(role, pa.nulls(0)) or pa.nulls(len(part.numbers)) for part in parts
+        ]
+        columns[role] = pa.chunked_array([chunk.cast(shared) for chunk in chunks], shared)
+    return Cells(pa.table(columns), headers, origin, unit, [part.numbers for part in parts])

@@ -1,0 +1,70 @@
+"""Tables whose columns already have names and types: pandas, Arrow and Parquet."""
+
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from recsys.data.cells import Cells
+from recsys.data.columns import Roles, by_name
+from recsys.data.unpack import Source, check_size, refusing_damage
+from recsys.errors import BadData
+from recsys.settings.files import FileSettings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def frame_cells(
+    frame: "pd.DataFrame | pa.Table", roles: Roles, settings: FileSettings, origin: str
+) -> Cells:
+    if isinstance(frame, pa.Table):
+        names, columns = frame.column_names, frame.columns
+    elif hasattr(frame, "iloc") and frame.ndim == 2:
+        levels = [name for name in frame.index.names if name and name not in frame.columns]
+        names = [str(name) for name in [*frame.columns, *levels]]
+        columns = [column for _, column in frame.items()]
+        columns += [frame.index.get_level_values(name).to_series() for name in levels]
+    else:
+        raise BadData(f"{origin} is a {type(frame).__name__}. Pass a pandas or an Arrow table.")
+    positions = by_name(names, roles, settings, origin)
+    with refusing_damage(origin):
+        table = pa.table({role: _as_arrow(columns[at]) for role, at in positions.items()})
+    headers = {role: names[at] for role, at in positions.items()}
+    return Cells(table, headers, origin, "row", [range(1, len(table) + 1)])
+
+
+def parquet_cells(source: Source, roles: Roles, settings: FileSettings) -> Cells:
+    import pyarrow.parquet as pq
+
+    with refusing_damage(source.name):
+        file = pq.ParquetFile(source.file, page_checksum_verification=True, pre_buffer=False)
+        names = file.schema_arrow.names
+        headers = {
+            role: names[at] for role, at in by_name(names, roles, settings, source.name).items()
+        }
+        wanted = list(dict.fromkeys(headers.values()))
+        check_size(source.name, file.metadata.num_rows * 8 * len(wanted), None, settings)
+        batches, size = [file.schema_arrow.empty_table().select(wanted)], 0
+        for batch in file.iter_batches(columns=wanted):
+            size += batch.nbytes
+            check_size(source.name, size, source.size, settings)
+            batch.validate(full=True)
+            batches.append(pa.table(batch).select(wanted))
+        read = pa.concat_tables(batches)
+        table = pa.table({role: _as_arrow(read[name]) for role, name in headers.items()})
+    return Cells(table, headers, source.name, "row", [range(1, len(table) + 1)])
+
+
+def _as_arrow(column: "pd.Series | pa.ChunkedArray") -> pa.ChunkedArray:
+    if not isinstance(column, pa.ChunkedArray):
+        try:
+            # Arrow would read a mix of Python's times as if all were of the first one's kind.
+            if column.dtype == object and column.map(lambda v: hasattr(v, "isoformat")).any():
+                raise TypeError
+            values = pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError):  # Mixed types, or huge integers.
+            values = pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)
+        column = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    if pa.types.is_dictionary(column.type):
+        return column.cast(column.type.value_type)
+    return column

@@ -1,0 +1,117 @@
+"""Ids come back as they went in: integers where that loses nothing, and text otherwise."""
+
+import uuid
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.data.cells import Cells, exact_integers, quote
+from recsys.errors import BadData
+from recsys.settings.section import IdType
+
+MAX_ID_LENGTH = 255  # Two such ids, at four bytes a character, fit one Postgres index entry.
+
+_CANONICAL_UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+_ANY_UUID = r"^\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
+
+
+def read_ids(cells: Cells, role: str) -> pa.ChunkedArray:
+    """The column as int64 if every id prints back the same, or else as strings."""
+    ids = cells.table[role]
+    missing = "is missing. Fill it in, or remove the row."
+    cells.refuse_any(role, ids.is_null(nan_is_null=True), missing)
+    if pa.types.is_integer(ids.type) and ids.type != pa.uint64():
+        return ids.cast(pa.int64())
+    if pa.types.is_floating(ids.type):
+        exact_below = 2.0 ** {16: 11, 32: 24, 64: 53}[ids.type.bit_width]
+        ids = ids.cast(pa.float64())
+        inexact = pc.or_(pc.not_equal(pc.floor(ids), ids), pc.greater(pc.abs(ids), exact_below - 1))
+        cells.refuse_any(role, inexact, "is an inexact float. Store ids as integers or text.")
+        return ids.cast(pa.int64())
+
+    text = _uuids_as_text(ids) if ids.type in (pa.uuid(), pa.binary(16)) else cells.text(role)
+    if (numbers := _integers(text)) is not None:
+        return numbers
+    if _all_match(text, r"^(0|-?[1-9]\d{0,14})\.0+$"):  # Integers that went through a float.
+        return text.cast(pa.float64()).cast(pa.int64())
+    too_long = pc.greater(pc.utf8_length(text), MAX_ID_LENGTH)
+    cells.refuse_any(role, too_long, f"is over {MAX_ID_LENGTH} characters long. Use a shorter id.")
+    distinct = pc.unique(text)
+    for pattern, problem in [
+        (r"^\s*$", missing),
+        (r"[\x00\r\n]", "holds a line break or a NUL. Remove it."),
+        (r"^\d[.,]\d+E\+\d\d$", "was rounded by a spreadsheet. Export the column as text."),
+    ]:
+        bad = distinct.filter(pc.match_substring_regex(distinct, pattern))
+        if len(bad):
+            cells.refuse_any(role, pc.is_in(text, bad), problem)
+    return text
+
+
+def infer_id_type(*columns: pa.ChunkedArray) -> IdType:
+    """The type for a new schema that holds all these ids as they are."""
+    filled = [ids for ids in columns if len(ids)]
+    if all(pa.types.is_integer(ids.type) for ids in filled):
+        return "bigint"
+    if all(pa.types.is_string(ids.type) and _all_match(ids, _CANONICAL_UUID) for ids in filled):
+        return "uuid"
+    return "text"
+
+
+def as_id_type(ids: pa.ChunkedArray, id_type: IdType, column: str) -> pa.ChunkedArray:
+    """The ids as a schema of that type stores them. `column` is `user_id` or `item_id`."""
+    if id_type == "text":
+        return ids.cast(pa.string())
+    if id_type == "uuid":
+        text = ids.cast(pa.string())
+        if _all_match(text, _CANONICAL_UUID):
+            return text
+        lower = pc.ascii_lower(text)
+        if _all_match(lower, _ANY_UUID):
+            return pc.replace_substring_regex(lower, _ANY_UUID, r"\1-\2-\3-\4-\5")
+        misfits = text.filter(pc.invert(pc.match_substring_regex(lower, _ANY_UUID)))
+        raise _misfit(misfits[0].as_py(), id_type, column)
+
+    numbers = ids.cast(pa.int64()) if pa.types.is_integer(ids.type) else _integers(ids)
+    if numbers is None:
+        text = pc.unique(ids)
+        while len(text) > 1:  # Halves down to the first id that is not an integer.
+            half = len(text) // 2
+            text = text[:half] if exact_integers(text[:half]) is None else text[half:]
+        raise _misfit(text[0].as_py(), id_type, column)
+    if id_type == "integer" and len(numbers):
+        for extreme in pc.min_max(numbers).as_py().values():
+            if not -(2**31) <= extreme < 2**31:
+                raise _misfit(extreme, id_type, column)
+    return numbers
+
+
+def _misfit(value: int | str, id_type: IdType, column: str) -> BadData:
+    wider = "bigint" if isinstance(value, int) else "text"
+    return BadData(
+        f"{column} {quote(value)} does not fit this schema's id type, {id_type}. Correct the id, "
+        f"or load into a new database or schema with the setting {column}_type={wider}."
+    )
+
+
+def _integers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    chunks = []
+    for chunk in text.chunks:
+        if (numbers := exact_integers(chunk)) is None:
+            return None
+        chunks.append(numbers)
+    return pa.chunked_array(chunks, pa.int64())
+
+
+def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
+    def match(part: pa.ChunkedArray) -> bool:
+        return bool(pc.all(pc.match_substring_regex(pc.unique(part), pattern), min_count=0).as_py())
+
+    return match(text[:8]) and match(text)
+
+
+def _uuids_as_text(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    raw = ids.cast(pa.binary(16))
+    distinct = pc.unique(raw)
+    text = pa.array([str(uuid.UUID(bytes=value)) for value in distinct.to_pylist()], pa.string())
+    return pc.take(text, pc.index_in(raw, distinct))

@@ -1,0 +1,166 @@
+"""The one set of rules that files, frames and source tables all pass through."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.data.cells import NO_VALUE, Cells
+from recsys.data.columns import ITEMS, RATINGS, plain
+from recsys.data.frames import frame_cells
+from recsys.data.ids import MAX_ID_LENGTH, read_ids
+from recsys.data.times import TIME, read_times
+from recsys.settings.files import FileSettings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_THUMBS = dict.fromkeys(("true", "t", "yes", "up", "like", "liked", "👍"), 1.0)
+_THUMBS |= dict.fromkeys(("false", "f", "no", "down", "dislike", "disliked", "👎"), 0.0)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?")
+_YEAR_IN_TITLE = re.compile(r"\(((?:18|19|20)\d\d)(?:\s*[-–]\s*(?:\d{4})?)?\)+$")
+
+
+def as_ratings(
+    frame: "pd.DataFrame | pa.Table", settings: FileSettings, origin: str = "the frame"
+) -> pa.Table:
+    """`user_id`, `item_id`, `rating` and `rated_at`, row for row."""
+    return ratings_from(frame_cells(frame, RATINGS, settings, origin), settings)
+
+
+def as_items(
+    frame: "pd.DataFrame | pa.Table", settings: FileSettings, origin: str = "the frame"
+) -> pa.Table:
+    """`item_id`, and those of `title`, `year` and `categories` that have a value in some row."""
+    return items_from(frame_cells(frame, ITEMS, settings, origin), settings)
+
+
+def ratings_from(cells: Cells, settings: FileSettings) -> pa.Table:
+    rows, found = len(cells.table), cells.headers
+    return pa.table(
+        {
+            "user_id": read_ids(cells, "user_id"),
+            "item_id": read_ids(cells, "item_id"),
+            "rating": _ratings(cells, settings) if "rating" in found else pa.nulls(rows, "double"),
+            "rated_at": read_times(cells, settings)
+            if "rated_at" in found
+            else pa.nulls(rows, TIME),
+        }
+    )
+
+
+def items_from(cells: Cells, settings: FileSettings) -> pa.Table:
+    ids = read_ids(cells, "item_id")
+    titles = _texts(cells, "title")
+    details: dict[str, tuple[Sequence[object], pa.DataType]] = {
+        "title": (titles, pa.string()),
+        "year": (_years(cells, titles), pa.int32()),
+        "categories": (_categories(cells, settings), pa.list_(pa.string())),
+    }
+    filled = {name: pa.array(*column) for name, column in details.items() if any(column[0])}
+    return pa.table({"item_id": ids, **filled})
+
+
+def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
+    given = cells.table["rating"]
+    if given.type == pa.float64() or pa.types.is_integer(given.type):
+        ratings = given.cast(pa.float64(), safe=False)
+        cells.refuse_any("rating", pc.is_inf(ratings), "is not a finite number. Correct it.")
+        nan = pc.is_nan(ratings)
+        return pc.if_else(nan, None, ratings) if pc.any(nan).as_py() else ratings
+
+    # A scale has few steps, so each spelling is read once.
+    coded = given.type == pa.dictionary(pa.int32(), pa.string())
+    text = given.unify_dictionaries() if coded else cells.text("rating").dictionary_encode()
+    numbers = []
+    for spelling in text.chunk(0).dictionary.to_pylist() if text.num_chunks else ():
+        try:
+            numbers.append(_rating(spelling, settings.decimal))
+        except ValueError as error:
+            row = pc.index(cells.text("rating"), spelling).as_py()
+            raise cells.refusal("rating", row, str(error)) from None
+    values = pa.array(numbers, pa.float64())
+    return pa.chunked_array([values.take(chunk.indices) for chunk in text.chunks], pa.float64())
+
+
+def _rating(spelling: str, decimal: str | None) -> float | None:
+    text = unicodedata.normalize("NFKC", spelling).strip().lower().replace("−", "-")
+    if text in NO_VALUE:
+        return None
+    if text in _THUMBS:
+        return _THUMBS[text]
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) and decimal is None:
+        raise ValueError(
+            'may have a decimal or a thousands comma. Set files.decimal to "," or ".".'
+        )
+    group = {".": ",", ",": "."}.get(decimal or "")
+    if group and re.fullmatch(rf"[1-9]\d{{0,2}}([{group}]\d{{3}})+([{decimal}]\d+)?", text):
+        text = text.replace(group, "")
+    if decimal != ".":
+        text = text.replace(",", ".")
+    if len(text) > 100 or not _NUMBER.fullmatch(text):
+        raise ValueError("is not a number. Correct it, or choose with files.rating_column.")
+    return float(text)
+
+
+def _tidy(text: str | None) -> str | None:
+    """Composes accents as a keyboard does, and drops NUL, which Postgres cannot store."""
+    return unicodedata.normalize("NFC", (text or "").replace("\0", "")).strip() or None
+
+
+def _texts(cells: Cells, role: str) -> list[str | None]:
+    if role not in cells.headers:
+        return [None] * len(cells.table)
+    # "None" and "NA" are titles, but these two are only ever a database's null.
+    return [
+        None if text in ("\\N", "NULL") else _tidy(text) for text in cells.text(role).to_pylist()
+    ]
+
+
+def _years(cells: Cells, titles: list[str | None]) -> list[int | None]:
+    years = []
+    for row, (given, title) in enumerate(zip(_texts(cells, "year"), titles, strict=True)):
+        if given is None or given.lower() in (*NO_VALUE, "0", "0.0"):
+            found = _YEAR_IN_TITLE.search(title or "")
+        elif not (found := re.search(r"(?<!\d)([12]\d{3})(\d{4})?(?!\d)", given)):
+            problem = 'has no four-digit year. Correct it, or ignore it with files.year_column="".'
+            raise cells.refusal("year", row, problem)
+        years.append(int(found[1]) if found else None)
+    return years
+
+
+def _categories(cells: Cells, settings: FileSettings) -> list[list[str]]:
+    if "categories" not in cells.headers:
+        return []
+    column = cells.table["categories"]
+    if hasattr(column.type, "value_field") and not pa.types.is_nested(column.type.value_type):
+        lists = [[str(n) for n in names or () if n is not None] for names in column.to_pylist()]
+    else:
+        texts = [text or "" for text in _texts(cells, "categories")]
+        # One category may well be "Home, Garden & Tools"; a genre never has a comma.
+        marks = "|" if "category" in plain(cells.headers["categories"]) else "|;,"
+        used = (mark for mark in marks if any(mark in text for text in texts))
+        separator = settings.category_separator or next(used, "|")
+        lists = [_split(text, separator) for text in texts]
+
+    categories = []
+    for row, names in enumerate(lists):
+        distinct = dict.fromkeys(_tidy(name) or "" for name in names)
+        if any(len(name) > MAX_ID_LENGTH or name.startswith("{") for name in distinct):
+            problem = f"are not names of up to {MAX_ID_LENGTH} characters. Write them as A|B."
+            raise cells.refusal("categories", row, problem)
+        categories.append(
+            [n for n in distinct if n.lower() not in (*NO_VALUE, "(no genres listed)")]
+        )
+    return categories
+
+
+def _split(text: str, separator: str) -> list[str]:
+    if text[:1] + text[-1:] not in ("[]", "{}"):
+        return text.split(separator)
+    # A list as JSON, Python or Postgres prints it.
+    names = re.findall(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+)),?""", text[1:-1])
+    return ["".join(name) for name in names]

@@ -1,0 +1,232 @@
+"""Times in any usual spelling, as instants in UTC."""
+
+import re
+from datetime import datetime, tzinfo
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.data.cells import Cells, quote, without_blanks
+from recsys.settings.files import FileSettings
+
+TIME = pa.timestamp("us", "UTC")
+
+_ROLE = "rated_at"
+_NOT_A_TIME = "is not a time. Correct it, or set files.time_format or files.time_column."
+_FIRST, _LAST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6  # The years 1 and 9999.
+_NUMBER = r"^-?\d{1,19}([.,]\d+)?$"
+_DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-]|\. | )(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
+_CLOCK = r"([ T]\d\d?):[0-5]\d(:[0-5]\d([.,]\d+)?)?"
+_PAST_THE_HOUR = r"[ T]\d\d?:(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?"
+
+
+def read_times(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
+    given = cells.table[_ROLE]
+    if given.null_count == len(given):
+        return pa.chunked_array([pa.nulls(len(given), TIME)])
+    if pa.types.is_timestamp(given.type) or pa.types.is_date(given.type):
+        times = _from_timestamps(given, settings)
+    elif settings.time_format:
+        times = _by_format(cells, settings)
+    elif pa.types.is_signed_integer(given.type) or pa.types.is_floating(given.type):
+        times = _from_numbers(cells, given, settings)
+    else:
+        times = _from_text(cells, settings)
+    ticks = times.cast(pa.int64())
+    cells.refuse_any(_ROLE, pc.or_(pc.less(ticks, _FIRST), pc.greater(ticks, _LAST)), _NOT_A_TIME)
+    return times
+
+
+def _from_timestamps(times: pa.ChunkedArray, settings: FileSettings) -> pa.ChunkedArray:
+    has_zone = getattr(times.type, "tz", None) is not None
+    times = times.cast(TIME if has_zone else pa.timestamp("us"), safe=False)
+    if not has_zone and settings.time_zone != "UTC":
+        times = pc.assume_timezone(
+            times, settings.time_zone, ambiguous="earliest", nonexistent="latest"
+        )
+    return times.cast(TIME)
+
+
+def _from_numbers(
+    cells: Cells, numbers: pa.ChunkedArray, settings: FileSettings
+) -> pa.ChunkedArray:
+    """Counts from 1970, unless the whole column lies where another spelling puts our times."""
+    if pa.types.is_floating(numbers.type):
+        numbers = pc.if_else(pc.is_nan(numbers), None, numbers.cast(pa.float64()))
+        cells.refuse_any(_ROLE, pc.greater(pc.abs(numbers), 9e18), _NOT_A_TIME)
+    else:
+        numbers = numbers.cast(pa.int64())
+    low, high = pc.min_max(numbers).as_py().values()
+    if high is None:
+        return pa.chunked_array([pa.nulls(len(numbers), TIME)])
+    if low == 0 < high:  # Zero stands for "unknown", and says nothing of the spelling.
+        low = pc.min(numbers.filter(pc.greater(numbers, 0))).as_py()
+
+    for zeros in (1, 10**4, 10**6):  # 20240314, with or without a clock.
+        if 1900_01_01 * zeros <= low <= high < 2100_01_01 * zeros:
+            digits = pc.if_else(pc.equal(numbers, 0), None, numbers.cast(pa.int64(), safe=False))
+            iso = pc.replace_substring_regex(
+                pc.utf8_rpad(digits.cast(pa.string()), 14, "0"),
+                r"^(....)(..)(..)(..)(..)(..)$",
+                r"\1-\2-\3 \4:\5:\6",
+            )
+            return _from_spellings(cells, iso, settings)
+    if 25_569 <= low <= high < 73_051:  # A spreadsheet's count of days, from 1970 to 2099.
+        days = pc.if_else(pc.equal(numbers, 0), None, numbers.cast(pa.float64()))
+        seconds = pc.round(pc.multiply(pc.subtract(days, 25_569), 86_400)).cast(pa.int64())
+        return _from_timestamps(seconds.cast(pa.timestamp("s")), settings)
+    if pa.types.is_integer(numbers.type) and max(-low, high) < 10**10:
+        return pc.multiply(numbers, 10**6).cast(TIME)
+    return pa.chunked_array([_from_epoch(chunk) for chunk in numbers.chunks], TIME)
+
+
+def _from_epoch(numbers: pa.Array) -> pa.Array:
+    """Seconds, milliseconds, microseconds or nanoseconds: the first that ends before 2286."""
+    values = numbers.fill_null(0).to_numpy()
+    unit = np.searchsorted([1e10, 1e13, 1e16], np.abs(values.astype(float)), side="right")
+    ticks = values * np.array([10**6, 10**3, 1, 1])[unit]
+    ticks = np.where(unit == 3, ticks // 1000, ticks).round().astype(np.int64)
+    return pa.array(ticks, TIME, mask=np.asarray(numbers.is_null()))
+
+
+def _from_text(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
+    text = cells.text(_ROLE)
+    if (times := _from_iso(text, settings)) is not None:
+        return times
+    text = without_blanks(pc.replace_substring(text, "0000-00-00 00:00:00", ""))
+    is_number = pc.match_substring_regex(text, _NUMBER)
+    times = _from_spellings(cells, pc.if_else(is_number, None, text), settings)
+    if not pc.any(is_number).as_py():
+        return times
+    digits = pc.replace_substring(pc.if_else(is_number, text, None), ",", ".")
+    try:
+        numbers = digits.cast(pa.int64()) if _are_whole(digits) else digits.cast(pa.float64())
+    except pa.ArrowInvalid:
+        numbers = digits.cast(pa.float64())
+    if times.null_count < len(times):  # Among dates, 2024 or 5 is a slip, not a day in 1970.
+        cells.refuse_any(_ROLE, pc.less(pc.utf8_length(digits), 5), _NOT_A_TIME)
+    return pc.coalesce(times, _from_numbers(cells, numbers, settings))
+
+
+def _are_whole(digits: pa.ChunkedArray) -> bool:
+    return not pc.any(pc.match_substring(digits, ".")).as_py()
+
+
+def _from_iso(text: pa.ChunkedArray, settings: FileSettings) -> pa.ChunkedArray | None:
+    """Arrow reads ISO 8601 if every value has a zone, or none has."""
+    for kind in (TIME, pa.timestamp("us")):
+        try:
+            return _from_timestamps(pa.chunked_array(_cast(text, kind), kind), settings)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _cast(text: pa.ChunkedArray, kind: pa.DataType) -> list[pa.Array]:
+    text[:8].cast(kind)  # A cast that fails still goes through every value.
+    return [chunk.cast(kind) for chunk in text.chunks]
+
+
+def _from_spellings(cells: Cells, text: pa.ChunkedArray, settings: FileSettings) -> pa.ChunkedArray:
+    if (times := _from_iso(text, settings)) is not None:
+        return times
+    # dateutil reads 20,000 times a second. So it gets each distinct hour, and the rest is added.
+    hours = pc.replace_substring_regex(text, _CLOCK, r"\1:00", max_replacements=1)
+    distinct = pc.unique(hours).drop_null()
+    spellings = distinct.to_pylist()
+    parsed = []
+    try:
+        day_first = _day_comes_first(spellings, settings)
+        for spelling in spellings:
+            parsed.append(_parse(spelling, day_first, ZoneInfo(settings.time_zone)))
+    except _Unclear as unclear:
+        spelling, problem = unclear.args
+        raise cells.refusal(_ROLE, pc.index(hours, spelling).as_py(), problem) from None
+
+    clock = pc.extract_regex(text, _PAST_THE_HOUR)
+    ticks = pc.take(pa.array(parsed, pa.int64()), pc.index_in(hours, distinct))
+    for field, unit in (("minutes", 60e6), ("seconds", 1e6)):
+        digits = pc.utf8_lpad(pc.struct_field(clock, field).fill_null(""), 1, "0")
+        amount = pc.replace_substring(digits, ",", ".").cast(pa.float64())
+        ticks = pc.add(ticks, pc.round(pc.multiply(amount, unit)).cast(pa.int64()))
+    return ticks.cast(TIME)
+
+
+class _Unclear(Exception):
+    """Carries a spelling, and what is wrong with it."""
+
+
+def _day_comes_first(spellings: list[str], settings: FileSettings) -> bool:
+    """One order holds for the whole column: the setting's, or the one that some date shows."""
+    day_first, shown_by, undecided = settings.day_first, "files.day_first says", None
+    for spelling in spellings:
+        if not (date := _DAY_AND_MONTH.search(spelling)):
+            continue
+        first, second = int(date[1]), int(date[3])
+        if min(first, second) > 12:
+            raise _Unclear(spelling, _NOT_A_TIME)
+        # 24/03/14 shows nothing, since it may start with its year.
+        if second > 12 or (first > 12 and (len(date[4]) == 4 or day_first is not None)):
+            if day_first is None:
+                day_first, shown_by = first > 12, f"in {quote(date[0])}"
+            elif day_first != (first > 12):
+                part = "month" if day_first else "day"
+                raise _Unclear(
+                    spelling, f"has the {part} first, other than {shown_by}. Correct it."
+                )
+        elif first != second:
+            undecided = undecided or spelling
+    if day_first is None and undecided:
+        raise _Unclear(
+            undecided,
+            "can be read as more than one date. Set files.day_first to true (day, month, year) "
+            "or false (month, day, year), or give files.time_format.",
+        )
+    return bool(day_first)
+
+
+def _parse(spelling: str, day_first: bool, zone: ZoneInfo) -> int:
+    """Microseconds since 1970."""
+    from dateutil import parser, tz
+
+    def stated_zone(name: str | None, offset: int | None) -> tzinfo:
+        if offset is not None:
+            return tz.tzoffset(None, offset)
+        if name is None:
+            return zone
+        for month in (1, 7):  # CST is three zones, so only the setting can say which.
+            if (local := datetime(2025, month, 1, tzinfo=zone)).tzname() == name:
+                return tz.tzoffset(None, local.utcoffset())
+        raise _Unclear(spelling, f"is in the zone {name}. Name its region with files.time_zone.")
+
+    # dateutil reads GMT+1 as POSIX does, an hour behind; JavaScript and people mean ahead.
+    text = re.sub(r"(?:GMT|UTC)(?=[+-])| \([\w ]+\)$", "", " ".join(spelling[:200].split()))
+    try:
+        time = parser.parse(
+            text,
+            default=datetime(1, 1, 1),
+            dayfirst=day_first and bool(_DAY_AND_MONTH.search(text)),  # Never 2024-03-04.
+            tzinfos=stated_zone,
+        )
+        if time.year >= 1000:  # Otherwise it had none, and the default shows.
+            return round(time.timestamp() * 10**6)
+    except (ValueError, ArithmeticError):
+        pass
+    raise _Unclear(spelling, _NOT_A_TIME)
+
+
+def _by_format(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
+    import pandas as pd
+
+    text, pattern = without_blanks(cells.text(_ROLE)), settings.time_format or ""
+    problem = f"does not match files.time_format, {quote(pattern)}. Correct one of them."
+    try:
+        has_zone = "%z" in pattern.lower()
+        parsed = pd.to_datetime(text.to_pandas(), format=pattern, errors="coerce", utc=has_zone)
+    except (ValueError, re.error):
+        raise cells.refusal(_ROLE, 0, problem) from None
+    times = pa.chunked_array([pa.array(parsed)])
+    cells.refuse_any(_ROLE, pc.and_(times.is_null(), text.is_valid()), problem)
+    return _from_timestamps(times, settings)

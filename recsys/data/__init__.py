@@ -1,0 +1,1 @@
+"""Files, frames and source tables in; one set of rules."""

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from recsys.errors import BadData
 
 # How databases, R, pandas and people write "no value". An id is never looked up here.
-NO_VALUE = ("", "-", "na", "n/a", "nan", "nat", "none", "null", "\\n", "0000-00-00")
+NO_VALUE = ("", "-", "na", "n/a", "nan", "nat", "none", "null", "\\n")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Cells:
     """What `numbers` counts: a line or a row."""
     numbers: Sequence[Sequence[int]]
     """The number of each row in the input, in runs, most of which are ranges."""
+    typed: bool = True
+    """Whether the input has types of its own, so that what it holds as text is meant as text."""
 
     def refusal(self, role: str, row: int, problem: str) -> BadData:
         value = self.table[role].slice(row, 1)
@@ -66,13 +68,6 @@ def quote(value: object) -> str:
 def listed(values: Iterable[object]) -> str:
     shown = [quote(value) for value in values]
     return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")
-
-
-def without_blanks(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Trims each value, and makes null those that mean "no value"."""
-    text = pc.utf8_trim_whitespace(text)
-    blank = pc.is_in(pc.ascii_lower(text), pa.array(NO_VALUE))
-    return pc.if_else(blank, None, text)
 
 
 def exact_integers(text: pa.Array) -> pa.Array | None:
@@ -121,4 +116,6 @@ def join_parts(parts: Sequence[Part], headers: dict[str, str], origin: str, unit
             part.columns.get(role, pa.nulls(0)) or pa.nulls(len(part.numbers)) for part in parts
         ]
         columns[role] = pa.chunked_array([chunk.cast(shared) for chunk in chunks], shared)
-    return Cells(pa.table(columns), headers, origin, unit, [part.numbers for part in parts])
+    return Cells(
+        pa.table(columns), headers, origin, unit, [part.numbers for part in parts], typed=False
+    )

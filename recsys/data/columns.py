@@ -51,7 +51,7 @@ RATINGS: Roles = (
         (
             "ratings?",
             f"({_USERS}|my|your|review|star)?(ratings?|stars?|score)(value)?",
-            "overall|grade|vote|rate|liked?|thumbs?(up)?",
+            "overall|grade|vote|rate|liked?|thumbs?(up)?|label|feedback|preference",
             r"(?!av|mean|num|total).*(rating|stars|score)(outof)?\d*",
         ),
     ),
@@ -60,10 +60,12 @@ RATINGS: Roles = (
         "time_column",
         (
             "rated(at|on)|(date|time)rated|(rating|review)(date|time|timestamp)",
-            "timestamp|datetime",
-            "(updated|modified)(at|on)?",
+            "timestamp",
+            "datetime",
+            "created(at|on)?",
             "date",
-            "time|ts|when|created(at|on)?",
+            "time|ts|when",
+            "(updated|modified)(at|on)?",
             "(?!.*(birth|release|publi|sign|join|regist|ship|deliver|expir|up|candi|vali))"
             "(.*(timestamp|date|edat)|(event|order|purchase|unix|unixreview)time)(utc|ms)?",
         ),
@@ -138,21 +140,17 @@ def by_name(
 
 
 def known_names(names: Sequence[str], roles: Roles, settings: FileSettings) -> int:
-    """How many roles a row names, or 0 if it lacks a required one."""
-    named = [role for role in roles if _matches(names, role, settings)]
-    return len(named) if all(role in named for role in roles if role.required) else 0
+    """How many cells of a row are the name of a role, or 0 if a required role has none."""
+    matches = {role: _matches(names, role, settings) for role in roles}
+    if not all(matches[role] for role in roles if role.required):
+        return 0
+    return len({found[0] for found in matches.values() if found})
 
 
 def header_row(rows: Sequence[Sequence[str]], roles: Roles, settings: FileSettings) -> int | None:
-    """The row that names most columns. Titles and notes may stand above it, but no data."""
-    if settings.header is False:
-        return None
-    counts = [known_names(row, roles, settings) for row in rows]
-    if any(counts):
-        best = counts.index(max(counts))
-        if not any(len(row) == len(rows[best]) and _is_data(row) for row in rows[:best]):
-            return best
-    return None
+    """The row that names most columns. One name is too few: "Movie" may be a title or a value."""
+    counts = [known_names(row, roles, settings) for row in rows if settings.header is not False]
+    return counts.index(max(counts)) if max(counts, default=0) > 1 else None
 
 
 def find_layout(
@@ -174,7 +172,7 @@ def find_layout(
     try:
         return Layout(at + 1, rows[at], by_name(rows[at], roles, settings, origin))
     except BadData as error:
-        if any(_matches(rows[at], role, settings) for role in roles):
+        if settings.header or any(_matches(rows[at], role, settings) for role in roles):
             raise
         raise BadData(f"{error} If no row names the columns, set files.header=false.") from None
 

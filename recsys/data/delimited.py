@@ -21,7 +21,7 @@ from recsys.data.unpack import Source
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 
-_SEPARATORS = ["\t", ";", ",", "|", " "]  # Of those that fit equally well, the first is taken.
+_SEPARATORS = "\t;,|"  # Of those that fit equally well, the first is taken.
 _UNIT_SEPARATOR = "\x1f"  # Stands in for ::, since `csv` splits at one character.
 
 
@@ -52,6 +52,8 @@ class Shape:
     origin: str
     dialect: Dialect
     layout: Layout
+    header: bytes
+    """Its line, which comes again wherever two files were joined."""
     fields: int
     """How many fields hold values."""
     width: int
@@ -81,20 +83,21 @@ def _find_shape(head: list[str], roles: Roles, settings: FileSettings, origin: s
     fields = max(at + 1 for at, name in enumerate(names) if name or at in layout.positions.values())
     first = next((row for row in rows[layout.first_row :] if any(row)), names)
     padded = len(first) >= fields and not any(first[len(names) :])
-    return Shape(origin, dialect, layout, fields, len(first) if padded else len(names))
+    line = b"" if header is None else head[header].encode()
+    return Shape(origin, dialect, layout, line, fields, len(first) if padded else len(names))
 
 
 def _dialect(lines: Sequence[str], settings: FileSettings) -> Dialect:
-    separator = settings.separator
-    if separator is None and lines and re.match(r"[^\s,;|]+::", lines[0]):
-        separator = "::"
-    sniffer = csv.Sniffer()
-    sniffer.preferred = _SEPARATORS
-    try:
+    first = lines[0] if lines else ""
+    separator = settings.separator or ("::" if re.match(r"[^\s,;|]+::", first) else None)
+    if separator is None:
+        sniffer = csv.Sniffer()
+        sniffer.preferred = [mark for mark in _SEPARATORS if mark in first] or [" "]
         sample = "\n".join(line[:500] for line in lines[:10])
-        separator = separator or sniffer.sniff(sample, "".join(_SEPARATORS)).delimiter
-    except csv.Error:  # One column, or rows that disagree: the first row decides.
-        separator = _dialect(lines[:1], settings).separator if len(lines) > 1 else ","
+        try:
+            separator = sniffer.sniff(sample, "".join(sniffer.preferred)).delimiter
+        except csv.Error:  # The rows disagree. Reading them will say which one is wrong.
+            separator = sniffer.preferred[0]
     return Dialect(separator, settings.quoted and separator != "::")
 
 
@@ -111,6 +114,9 @@ def _read_blocks(stream: Iterator[Block], shape: Shape) -> Iterator[Part]:
 
 
 def _read_block(block: Block, shape: Shape) -> Part:
+    if shape.header and shape.header in block.utf8:
+        again = rb"(?m)^(\xef\xbb\xbf)?" + re.escape(shape.header) + b"$"
+        block = Block(re.sub(again, b"", block.utf8), block.lines)
     if columns := _split_regular(block, shape):
         return text_part(columns, block.lines)
     return _split_by_row(block, shape)

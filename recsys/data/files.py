@@ -15,6 +15,8 @@ from recsys.data.unpack import Source, opened, unpacked
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 
+_JSON = re.compile(rb'(?:\s*(?:```|#|//).*\n)*[\s\[]*\{\s*"')
+_WIDE_TEXT = b"\0\xef\xbb\xbf\xfe\xff"  # What UTF-16 and byte-order marks add to ASCII.
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
     b"\xfd7zXZ": "an xz archive",
@@ -47,7 +49,7 @@ def read_cells(source: Source, roles: Roles, settings: FileSettings) -> Cells:
             from recsys.data.workbook import workbook_cells
 
             cells = workbook_cells(plain, roles, settings)
-        elif re.match(rb'[\s\0\xef\xbb\xbf\xfe\xff\[]*\{[\s\0]*"', head):
+        elif _JSON.match(head.translate(None, _WIDE_TEXT)):
             cells = json_cells(plain, roles, settings)
         else:
             cells = delimited_cells(plain, roles, settings)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys.data.cells import Cells
 from recsys.data.columns import Roles, by_name
@@ -37,22 +38,34 @@ def parquet_cells(source: Source, roles: Roles, settings: FileSettings) -> Cells
     import pyarrow.parquet as pq
 
     with refusing_damage(source.name):
-        file = pq.ParquetFile(source.file, page_checksum_verification=True, pre_buffer=False)
-        names = file.schema_arrow.names
-        headers = {
-            role: names[at] for role, at in by_name(names, roles, settings, source.name).items()
-        }
+        metadata = pq.read_metadata(source.file)
+        names = metadata.schema.to_arrow_schema().names
+        positions = by_name(names, roles, settings, source.name)
+        headers = {role: names[at] for role, at in positions.items()}
         wanted = list(dict.fromkeys(headers.values()))
-        check_size(source.name, file.metadata.num_rows * 8 * len(wanted), None, settings)
-        batches, size = [file.schema_arrow.empty_table().select(wanted)], 0
-        for batch in file.iter_batches(columns=wanted):
-            size += batch.nbytes
-            check_size(source.name, size, source.size, settings)
-            batch.validate(full=True)
-            batches.append(pa.table(batch).select(wanted))
-        read = pa.concat_tables(batches)
+        groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+        declared = sum(max(g.total_byte_size, 8 * len(wanted) * g.num_rows) for g in groups)
+        check_size(source.name, declared, source.size, settings)
+
+        # Text stays coded until it is measured: one long value may be repeated in every row.
+        flat = {column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"}
+        read = pq.ParquetFile(
+            source.file,
+            read_dictionary=flat.intersection(wanted),
+            page_checksum_verification=True,
+            pre_buffer=False,
+        ).read(wanted, use_pandas_metadata=False)
+        read.validate(full=True)
+        check_size(source.name, sum(map(_text_size, read.columns)), source.size, settings)
         table = pa.table({role: _as_arrow(read[name]) for role, name in headers.items()})
     return Cells(table, headers, source.name, "row", [range(1, len(table) + 1)])
+
+
+def _text_size(column: pa.ChunkedArray) -> int:
+    if not pa.types.is_dictionary(column.type):
+        return 0
+    lengths = (pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in column.chunks)
+    return sum(pc.sum(part, min_count=0).as_py() for part in lengths)
 
 
 def _as_arrow(column: "pd.Series | pa.ChunkedArray") -> pa.ChunkedArray:

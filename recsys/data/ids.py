@@ -32,16 +32,17 @@ def read_ids(cells: Cells, role: str) -> pa.ChunkedArray:
     text = _uuids_as_text(ids) if ids.type in (pa.uuid(), pa.binary(16)) else cells.text(role)
     if (numbers := _integers(text)) is not None:
         return numbers
-    if _all_match(text, r"^(0|-?[1-9]\d{0,14})\.0+$"):  # Integers that went through a float.
+    went_through_floats = not cells.typed and _all_match(text, r"^(0|-?[1-9]\d{0,14})\.0+$")
+    if went_through_floats:
         return text.cast(pa.float64()).cast(pa.int64())
     too_long = pc.greater(pc.utf8_length(text), MAX_ID_LENGTH)
     cells.refuse_any(role, too_long, f"is over {MAX_ID_LENGTH} characters long. Use a shorter id.")
     distinct = pc.unique(text)
-    for pattern, problem in [
-        (r"^\s*$", missing),
-        (r"[\x00\r\n]", "holds a line break or a NUL. Remove it."),
-        (r"^\d[.,]\d+E\+\d\d$", "was rounded by a spreadsheet. Export the column as text."),
-    ]:
+    flaws = {r"^\s*$": missing, r"[\x00\r\n]": "holds a line break or a NUL. Remove it."}
+    if not cells.typed:
+        flaws[r"^\d([.,]\d+E\+\d\d|E\+1\d)$"] = "was rounded by a spreadsheet. Save ids as text."
+        flaws[r"^#(N/A|REF!|VALUE!|NAME\?|DIV/0!)$"] = "is a spreadsheet's error. Correct it."
+    for pattern, problem in flaws.items():
         bad = distinct.filter(pc.match_substring_regex(distinct, pattern))
         if len(bad):
             cells.refuse_any(role, pc.is_in(text, bad), problem)

@@ -48,10 +48,10 @@ def json_cells(source: Source, roles: Roles, settings: FileSettings) -> Cells:
 def _records(block: Block, origin: str) -> dict[int, dict[str, Any]]:
     records = {}
     for number, line in zip(block.lines, block.utf8.decode().split("\n"), strict=False):
-        if not line.strip():
+        if not (line := line.strip()) or line.startswith(("```", "#", "//")):
             continue
         try:
-            record = _DECODER.decode(line)
+            record = _DECODER.decode(line.removesuffix(","))
         except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):

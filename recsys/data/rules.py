@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _THUMBS = dict.fromkeys(("true", "t", "yes", "up", "like", "liked", "👍"), 1.0)
 _THUMBS |= dict.fromkeys(("false", "f", "no", "down", "dislike", "disliked", "👎"), 0.0)
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e(-\d{1,3}|\+?\d{1,2}))?")
 _YEAR_IN_TITLE = re.compile(r"\(((?:18|19|20)\d\d)(?:\s*[-–]\s*(?:\d{4})?)?\)+$")
 
 
@@ -66,7 +66,7 @@ def items_from(cells: Cells, settings: FileSettings) -> pa.Table:
 
 def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
     given = cells.table["rating"]
-    if given.type == pa.float64() or pa.types.is_integer(given.type):
+    if pa.types.is_floating(given.type) or pa.types.is_integer(given.type):
         ratings = given.cast(pa.float64(), safe=False)
         cells.refuse_any("rating", pc.is_inf(ratings), "is not a finite number. Correct it.")
         nan = pc.is_nan(ratings)
@@ -75,14 +75,18 @@ def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
     # A scale has few steps, so each spelling is read once.
     coded = given.type == pa.dictionary(pa.int32(), pa.string())
     text = given.unify_dictionaries() if coded else cells.text("rating").dictionary_encode()
-    numbers = []
-    for spelling in text.chunk(0).dictionary.to_pylist() if text.num_chunks else ():
+    spellings = text.chunk(0).dictionary if text.num_chunks else pa.array([], pa.string())
+    usual = pc.match_substring_regex(spellings, r"^-?\d{1,15}(\.\d+)?$")
+    usual = pc.and_(usual, settings.decimal != ",")
+    others = []
+    for spelling in spellings.filter(pc.invert(usual)).to_pylist():
         try:
-            numbers.append(_rating(spelling, settings.decimal))
+            others.append(_rating(spelling, settings.decimal))
         except ValueError as error:
             row = pc.index(cells.text("rating"), spelling).as_py()
             raise cells.refusal("rating", row, str(error)) from None
-    values = pa.array(numbers, pa.float64())
+    values = pc.if_else(usual, spellings, None).cast(pa.float64())
+    values = pc.replace_with_mask(values, pc.invert(usual), pa.array(others, pa.float64()))
     return pa.chunked_array([values.take(chunk.indices) for chunk in text.chunks], pa.float64())
 
 
@@ -107,8 +111,11 @@ def _rating(spelling: str, decimal: str | None) -> float | None:
 
 
 def _tidy(text: str | None) -> str | None:
-    """Composes accents as a keyboard does, and drops NUL, which Postgres cannot store."""
-    return unicodedata.normalize("NFC", (text or "").replace("\0", "")).strip() or None
+    """Accents and spaces as a keyboard types them, and no NUL, which Postgres cannot store."""
+    return (
+        unicodedata.normalize("NFC", (text or "").replace("\0", "").replace("\xa0", " ")).strip()
+        or None
+    )
 
 
 def _texts(cells: Cells, role: str) -> list[str | None]:

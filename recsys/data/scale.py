@@ -16,12 +16,10 @@ def infer_scale(ratings: NDArray[np.floating]) -> float | None:
     rated = _sample(ratings)
     if not len(rated):
         return None
-    strays = max(1, int(len(rated) * _STRAY_SHARE))
     for top in USUAL_TOPS:
-        # -1 is a thumb down; a scale that runs further below zero is not a usual one.
-        within = (rated >= -1) & (rated <= top)
-        outside = np.count_nonzero(~within)
-        if outside == 0 or (outside <= strays and _stand_alone(rated[within], top)):
+        within = _within(rated, top)
+        outside = rated[~within]
+        if len(outside) == 0 or _are_strays(outside, len(rated), top):
             if not _look_like_counts(rated[within], top):
                 return float(top)
             break
@@ -32,20 +30,26 @@ def infer_scale(ratings: NDArray[np.floating]) -> float | None:
     )
 
 
+def _within(rated: NDArray[np.floating], top: int) -> NDArray[np.bool_]:
+    return (rated >= -1) & (rated <= top)  # -1 is a thumb down.
+
+
 def _sample(ratings: NDArray[np.floating]) -> NDArray[np.floating]:
-    """Evenly spaced ratings; all of them where they are few."""
-    if len(ratings) >= 2 * _SAMPLE:
-        sample = ratings[:: len(ratings) // _SAMPLE]
+    """The same random ratings every time; all of them where they are few."""
+    if len(ratings) > _SAMPLE:
+        rows = np.random.default_rng(0).integers(len(ratings), size=_SAMPLE)
+        sample = ratings.take(rows)
         if np.count_nonzero(present := ~np.isnan(sample)) > _SAMPLE // 20:
             return sample.compress(present)
     return ratings.compress(~np.isnan(ratings))
 
 
-def _stand_alone(rated: NDArray[np.floating], top: int) -> bool:
-    """Whether these show a scale by themselves: 5, 4, 3 beside a 45 do, but 1, 1 beside a 5 not."""
-    if top == 1:
-        return len(rated) >= 10 or (len(rated) >= 3 and bool(rated.min() < 1))
-    return len(rated) >= 3
+def _are_strays(outside: NDArray[np.floating], total: int, top: int) -> bool:
+    if len(outside) > max(1, total * _STRAY_SHARE):
+        return False
+    # Among a handful, 2, 3, 5, 9 is a clean scale of ten, but 4, 5, 45 has a slip in it.
+    next_top = next((higher for higher in USUAL_TOPS if higher > top), top)
+    return total - len(outside) >= (5 if _within(outside, next_top).all() else 2)
 
 
 def _look_like_counts(rated: NDArray[np.floating], top: int) -> bool:
@@ -54,4 +58,5 @@ def _look_like_counts(rated: NDArray[np.floating], top: int) -> bool:
         return True
     if top < 10 or len(rated) < 20:
         return False
-    return bool(np.median(rated) <= 0.2 * top and np.mean(rated >= 0.8 * top) < 0.05)
+    crowded = np.median(rated) <= 0.2 * top and np.mean(rated >= 0.8 * top) < 0.05
+    return bool(crowded or np.mean(rated > top / 2) < 0.05)

@@ -14,8 +14,12 @@ from recsys.settings.files import FileSettings
 MAX_LINE = 1_000_000  # Characters.
 BLOCK = 1_000_000  # At most MAX_LINE, so that only a block's last line can be too long.
 
-# A few accents cannot tell one Latin code page from another, so only the commonest is offered.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# One Windows code page for each script: a few accents cannot tell one Latin page from another.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1251", "cp1253", "cp932", "cp949", "gb18030", "big5"),
+)
+_CHANCE = 0.05  # One accented word fits any code page with about this confidence.
 
 
 @dataclass(frozen=True)
@@ -35,14 +39,14 @@ def blocks(source: Source, settings: FileSettings, quoted: bool = False) -> Iter
     try:
         while text := stream.read(BLOCK):
             text += stream.readline(MAX_LINE + 1)
+            if quoted and '"' in text and text.count('"') % 2:
+                text += _up_to_a_quote(stream)
             if len(text) - text.rfind("\n", 0, -1) > MAX_LINE + 2:
                 line += text.count("\n", 0, -1)
                 raise BadData(
                     f"{source.name} line {line} is over {MAX_LINE:,} characters long. "
                     "Write one row on each line."
                 )
-            if quoted and '"' in text and text.count('"') % 2:
-                text += _up_to_a_quote(stream)
             text = text.removeprefix("\ufeff") if line == 1 else text
             utf8 = (text if text.endswith("\n") else text + "\n").encode()
             count = int(np.count_nonzero(np.frombuffer(utf8, np.uint8) == ord("\n")))
@@ -67,8 +71,12 @@ def _detect_encoding(source: Source) -> str:
     if telling is None:
         return "utf-8"
     telling += source.file.readline(MAX_LINE)
-    found = chardet.detect(telling, max_bytes=len(telling), include_encodings=_ENCODINGS)
-    return found["encoding"] or "utf-8"
+    if b"\0" not in telling:  # Rows of plain digits would drown the few words that tell.
+        telling = b"".join(line for line in telling.splitlines(True) if not line.isascii())
+    found = chardet.detect(
+        telling, max_bytes=len(telling), include_encodings=_ENCODINGS, no_match_encoding="utf-8"
+    )
+    return (found["encoding"] or "utf-8") if found["confidence"] > _CHANCE else "cp1252"
 
 
 def _up_to_a_quote(stream: io.TextIOWrapper) -> str:

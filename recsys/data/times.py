@@ -1,25 +1,28 @@
 """Times in any usual spelling, as instants in UTC."""
 
 import re
-from datetime import datetime, tzinfo
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.cells import Cells, quote, without_blanks
+from recsys.data.cells import NO_VALUE, Cells, quote
 from recsys.settings.files import FileSettings
 
 TIME = pa.timestamp("us", "UTC")
 
 _ROLE = "rated_at"
+_NO_TIME = (*NO_VALUE, "0000-00-00", "0000-00-00 00:00:00")
 _NOT_A_TIME = "is not a time. Correct it, or set files.time_format or files.time_column."
 _FIRST, _LAST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6  # The years 1 and 9999.
 _NUMBER = r"^-?\d{1,19}([.,]\d+)?$"
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-]|\. | )(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
-_CLOCK = r"([ T]\d\d?):[0-5]\d(:[0-5]\d([.,]\d+)?)?"
-_PAST_THE_HOUR = r"[ T]\d\d?:(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?"
+_CLOCK = r"([ T]\d\d?):[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?([^\d:.]|$)"
+_PAST_THE_HOUR = r"[ T]\d\d?:(?P<min>[0-5]\d)(?::(?P<sec>[0-5]\d(?:[.,]\d+)?))?(?:[^\d:.]|$)"
 
 
 def read_times(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
@@ -95,63 +98,70 @@ def _from_text(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
     text = cells.text(_ROLE)
     if (times := _from_iso(text, settings)) is not None:
         return times
-    text = without_blanks(pc.replace_substring(text, "0000-00-00 00:00:00", ""))
+    text = _by_chunk(_without_blanks, text)
     is_number = pc.match_substring_regex(text, _NUMBER)
-    times = _from_spellings(cells, pc.if_else(is_number, None, text), settings)
     if not pc.any(is_number).as_py():
-        return times
+        return _from_spellings(cells, text, settings)
+    times = _from_spellings(cells, pc.if_else(is_number, None, text), settings)
     digits = pc.replace_substring(pc.if_else(is_number, text, None), ",", ".")
-    try:
-        numbers = digits.cast(pa.int64()) if _are_whole(digits) else digits.cast(pa.float64())
-    except pa.ArrowInvalid:
-        numbers = digits.cast(pa.float64())
     if times.null_count < len(times):  # Among dates, 2024 or 5 is a slip, not a day in 1970.
-        cells.refuse_any(_ROLE, pc.less(pc.utf8_length(digits), 5), _NOT_A_TIME)
-    return pc.coalesce(times, _from_numbers(cells, numbers, settings))
-
-
-def _are_whole(digits: pa.ChunkedArray) -> bool:
-    return not pc.any(pc.match_substring(digits, ".")).as_py()
+        slip = pc.match_substring_regex(digits, r"^-?[1-9]\d{0,3}(\.|$)")
+        cells.refuse_any(_ROLE, slip, _NOT_A_TIME)
+    return pc.coalesce(times, _from_numbers(cells, digits.cast(pa.float64()), settings))
 
 
 def _from_iso(text: pa.ChunkedArray, settings: FileSettings) -> pa.ChunkedArray | None:
     """Arrow reads ISO 8601 if every value has a zone, or none has."""
     for kind in (TIME, pa.timestamp("us")):
         try:
-            return _from_timestamps(pa.chunked_array(_cast(text, kind), kind), settings)
+            text[:8].cast(kind)  # A cast that fails still goes through every value.
+            return _from_timestamps(text.cast(kind), settings)
         except pa.ArrowInvalid:
             continue
     return None
-
-
-def _cast(text: pa.ChunkedArray, kind: pa.DataType) -> list[pa.Array]:
-    text[:8].cast(kind)  # A cast that fails still goes through every value.
-    return [chunk.cast(kind) for chunk in text.chunks]
 
 
 def _from_spellings(cells: Cells, text: pa.ChunkedArray, settings: FileSettings) -> pa.ChunkedArray:
     if (times := _from_iso(text, settings)) is not None:
         return times
     # dateutil reads 20,000 times a second. So it gets each distinct hour, and the rest is added.
-    hours = pc.replace_substring_regex(text, _CLOCK, r"\1:00", max_replacements=1)
+    hours = _by_chunk(_on_the_hour, text)
     distinct = pc.unique(hours).drop_null()
-    spellings = distinct.to_pylist()
-    parsed = []
+    spellings, zone = distinct.to_pylist(), ZoneInfo(settings.time_zone)
     try:
         day_first = _day_comes_first(spellings, settings)
-        for spelling in spellings:
-            parsed.append(_parse(spelling, day_first, ZoneInfo(settings.time_zone)))
+        parsed = [_parse(spelling, day_first, zone) for spelling in spellings]
     except _Unclear as unclear:
         spelling, problem = unclear.args
         raise cells.refusal(_ROLE, pc.index(hours, spelling).as_py(), problem) from None
-
-    clock = pc.extract_regex(text, _PAST_THE_HOUR)
     ticks = pc.take(pa.array(parsed, pa.int64()), pc.index_in(hours, distinct))
-    for field, unit in (("minutes", 60e6), ("seconds", 1e6)):
-        digits = pc.utf8_lpad(pc.struct_field(clock, field).fill_null(""), 1, "0")
-        amount = pc.replace_substring(digits, ",", ".").cast(pa.float64())
-        ticks = pc.add(ticks, pc.round(pc.multiply(amount, unit)).cast(pa.int64()))
-    return ticks.cast(TIME)
+    del hours
+    return pc.add(ticks, _by_chunk(_past_the_hour, text)).cast(TIME)
+
+
+def _by_chunk(step: Callable[[pa.Array], pa.Array], column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """On every core, and with no whole column for each intermediate value."""
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return pa.chunked_array(list(pool.map(step, column.chunks)))
+
+
+def _without_blanks(text: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim_whitespace(text)
+    cleaned = pc.if_else(pc.is_in(pc.ascii_lower(trimmed), pa.array(_NO_TIME)), None, trimmed)
+    return text if cleaned.equals(text) else cleaned
+
+
+def _on_the_hour(text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, _CLOCK, r"\1:00\2", max_replacements=1)
+
+
+def _past_the_hour(text: pa.Array) -> pa.Array:
+    """In microseconds; 0 for a value with no clock."""
+    minutes, seconds = (
+        pc.replace_substring(pc.utf8_lpad(part.fill_null(""), 1, "0"), ",", ".").cast(pa.float64())
+        for part in pc.extract_regex(text, _PAST_THE_HOUR).flatten()
+    )
+    return pc.round(pc.multiply(pc.add(pc.multiply(minutes, 60), seconds), 1e6)).cast(pa.int64())
 
 
 class _Unclear(Exception):
@@ -189,16 +199,16 @@ def _day_comes_first(spellings: list[str], settings: FileSettings) -> bool:
 
 def _parse(spelling: str, day_first: bool, zone: ZoneInfo) -> int:
     """Microseconds since 1970."""
-    from dateutil import parser, tz
+    from dateutil import parser
 
     def stated_zone(name: str | None, offset: int | None) -> tzinfo:
         if offset is not None:
-            return tz.tzoffset(None, offset)
+            return timezone(timedelta(seconds=offset))
         if name is None:
             return zone
         for month in (1, 7):  # CST is three zones, so only the setting can say which.
             if (local := datetime(2025, month, 1, tzinfo=zone)).tzname() == name:
-                return tz.tzoffset(None, local.utcoffset())
+                return timezone(local.utcoffset() or timedelta())
         raise _Unclear(spelling, f"is in the zone {name}. Name its region with files.time_zone.")
 
     # dateutil reads GMT+1 as POSIX does, an hour behind; JavaScript and people mean ahead.
@@ -220,7 +230,7 @@ def _parse(spelling: str, day_first: bool, zone: ZoneInfo) -> int:
 def _by_format(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
     import pandas as pd
 
-    text, pattern = without_blanks(cells.text(_ROLE)), settings.time_format or ""
+    text, pattern = _by_chunk(_without_blanks, cells.text(_ROLE)), settings.time_format or ""
     problem = f"does not match files.time_format, {quote(pattern)}. Correct one of them."
     try:
         has_zone = "%z" in pattern.lower()

@@ -1,6 +1,7 @@
 """From a path, a pipe or an archive to a plain file of bounded size that can be read twice."""
 
 import io
+import re
 import stat
 import sys
 import tempfile
@@ -21,7 +22,7 @@ from recsys.settings.files import FileSettings
 MAX_EXPANSION = 200
 ANY_EXPANSION_BELOW = 50_000_000
 
-_CODECS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+_CODECS = {b"\x1f\x8b": "gzip", rb"BZh[1-9]1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ def opened(path: Path, settings: FileSettings) -> Iterator[Source]:
 @contextmanager
 def unpacked(source: Source, settings: FileSettings) -> Iterator[Source]:
     """What a compressed file, or a zip of one file, holds. A workbook stays as it is."""
+    packed = source.size
     with ExitStack() as stack:
         if source.is_zip:
             archive = open_zip(source, settings)
@@ -78,9 +80,9 @@ def unpacked(source: Source, settings: FileSettings) -> Iterator[Source]:
                     )
                 source = stack.enter_context(member(archive, names[0], source, settings))
         for magic, codec in _CODECS.items():
-            if source.head(len(magic)) == magic:
+            if re.match(magic, source.head(8)):
                 stream = pa.CompressedInputStream(pa.PythonFile(source.file, "r"), codec)
-                source = stack.enter_context(_copied(stream, source.name, source.size, settings))
+                source = stack.enter_context(_copied(stream, source.name, packed, settings))
                 break
         yield source
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from recsys.data.cells import Cells, join_parts, listed, quote, text_part
 from recsys.data.columns import HEADER_ROWS, Roles, find_layout, known_names
-from recsys.data.unpack import Source, refusing_damage
+from recsys.data.unpack import Source, check_size, refusing_damage
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 
@@ -25,12 +25,14 @@ def workbook_cells(source: Source, roles: Roles, settings: FileSettings) -> Cell
         origin = f"{source.name} sheet {quote(sheet.title)}"
         layout = find_layout(_head(sheet), roles, settings, origin)
         columns: dict[str, list[str]] = {role: [] for role in layout.positions}
-        numbers = []
+        numbers, size = [], 0
         rows = _rows(sheet, layout.first_row + 1, max(layout.positions.values()) + 1)
         for number, row in enumerate(rows, layout.first_row + 1):
             if number > MAX_ROWS:
                 raise BadData(f"{origin} has over {MAX_ROWS:,} rows. Save it as CSV.")
             if any(row):
+                size += sum(map(len, row))  # One stored text may fill any number of cells.
+                check_size(origin, size, source.size, settings)
                 numbers.append(number)
                 for role, at in layout.positions.items():
                     columns[role].append(row[at])

@@ -10,9 +10,14 @@ from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 
 HEADER_ROWS = 50  # How far down a header is looked for.
+MAX_COLUMNS = 20_000  # More than a spreadsheet has.
 
 _USERS = "user|customer|client|member|account|visitor|reviewer|buyer|person|profile"
 _ITEMS = "item|movie|product|film|book|article|song|track|game|show|video|content|anime"
+_LOOKS = {
+    "year": re.compile(r"(18|19|20)\d\d"),
+    "rated_at": re.compile(r"\d{9,}|\d+([-/.])\w+\1\d+.*"),
+}
 
 
 @dataclass(frozen=True)
@@ -163,6 +168,11 @@ def find_layout(
     at = header_row(rows, roles, settings)
     if at is None:
         first = rows[filled[0]]
+        if settings.header is None and list(first[:3]) == ["0", "1", "2"]:
+            raise BadData(
+                f"{origin} starts with 0, 1, 2, which may be data or the numbers of the columns. "
+                "Set files.header=false if it is data, or else remove it."
+            )
         if settings.header is False or (settings.header is None and _is_data(first)):
             names = [f"column {n}" for n in range(1, len(first) + 1)]
             return Layout(filled[0], names, _by_position(names, rows, roles, settings, origin))
@@ -226,18 +236,16 @@ def _by_position(
     settings: FileSettings,
     origin: str,
 ) -> dict[str, int]:
-    """The roles in their usual order. A year is told by its looks, since it has no usual place."""
+    """The roles in their usual order. A year or a time in another place is told by its looks."""
     found = _as_set(names, roles, settings, origin)
+    unset = [role.name for role in roles if getattr(settings, role.setting) is None]
+    for name in _LOOKS.keys() & unset:
+        for at in range(sum(role.required for role in roles), len(names)):
+            values = [row[at] for row in rows if len(row) > at and row[at]]
+            if at not in found.values() and values and all(map(_LOOKS[name].fullmatch, values)):
+                found.setdefault(name, at)
     free = [at for at in range(len(names)) if at not in found.values()]
-    unset = [role for role in roles if getattr(settings, role.setting) is None]
-    if any(role.name == "year" for role in unset):
-        for at in [at for at in free if at > 0]:
-            values = [row[at].strip() for row in rows if len(row) > at and row[at].strip()]
-            if values and all(re.fullmatch(r"(18|19|20)\d\d", value) for value in values):
-                found["year"] = at
-                free.remove(at)
-                break
-    found |= zip((role.name for role in unset if role.name != "year"), free, strict=False)
+    found |= zip([name for name in unset if name not in (*found, "year")], free, strict=False)
     if any(role.required and role.name not in found for role in roles):
         raise BadData(f"{origin} has too few columns. Name its separator with files.separator.")
     return found

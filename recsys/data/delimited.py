@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from recsys.data.cells import Cells, Part, join_parts, quote, text_part
-from recsys.data.columns import HEADER_ROWS, Layout, Roles, find_layout, header_row
+from recsys.data.columns import HEADER_ROWS, MAX_COLUMNS, Layout, Roles, find_layout, header_row
 from recsys.data.text import MAX_LINE, Block, blocks
 from recsys.data.unpack import Source
 from recsys.errors import BadData
@@ -74,10 +74,13 @@ def delimited_cells(source: Source, roles: Roles, settings: FileSettings) -> Cel
 
 def _find_shape(head: list[str], roles: Roles, settings: FileSettings, origin: str) -> Shape:
     head = ["" if re.match(r'"?sep=.\W*$|```', line) else line for line in head]
-    header = header_row([_dialect([line], settings).split(line) for line in head], roles, settings)
+    rows = [_dialect([line], settings).split(line) for line in head]
+    header = header_row([row[:MAX_COLUMNS] for row in rows], roles, settings)
     filled = [line for line in head if line.strip()]
     dialect = _dialect(filled if header is None else [head[header]], settings)
     rows = [dialect.split(line) for line in head]
+    if any(len(row) > MAX_COLUMNS for row in rows):
+        raise BadData(f"{origin} has over {MAX_COLUMNS:,} columns. Write one row on each line.")
     layout = find_layout(rows, roles, settings, origin)
     names = layout.names
     fields = max(at + 1 for at, name in enumerate(names) if name or at in layout.positions.values())

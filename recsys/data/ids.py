@@ -42,6 +42,7 @@ def read_ids(cells: Cells, role: str) -> pa.ChunkedArray:
     if not cells.typed:
         flaws[r"^\d([.,]\d+E\+\d\d|E\+1\d)$"] = "was rounded by a spreadsheet. Save ids as text."
         flaws[r"^#(N/A|REF!|VALUE!|NAME\?|DIV/0!)$"] = "is a spreadsheet's error. Correct it."
+        flaws[r"^:?---[-+]*:?$"] = "is a ruled line, not an id. Remove the row."
     for pattern, problem in flaws.items():
         bad = distinct.filter(pc.match_substring_regex(distinct, pattern))
         if len(bad):

@@ -6,13 +6,11 @@ from typing import Any
 import pyarrow as pa
 
 from recsys.data.cells import Cells, join_parts, quote, text_part
-from recsys.data.columns import Roles, by_name
+from recsys.data.columns import MAX_COLUMNS, Roles, by_name
 from recsys.data.text import Block, blocks
 from recsys.data.unpack import Source, refusing_damage
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
-
-MAX_KEYS = 10_000
 
 # Numbers stay as they were written, so that no long id passes through a float.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
@@ -28,8 +26,10 @@ def json_cells(source: Source, roles: Roles, settings: FileSettings) -> Cells:
             continue
         for record in records.values():
             keys.update(record)  # Writers may leave out the keys whose values are null.
-        if len(names := list(keys)) > MAX_KEYS:
-            raise BadData(f"{source.name} has over {MAX_KEYS:,} keys. Write one row on each line.")
+        if len(names := list(keys)) > MAX_COLUMNS:
+            raise BadData(
+                f"{source.name} has over {MAX_COLUMNS:,} keys. Write one row on each line."
+            )
         found = {
             role: names[at] for role, at in by_name(names, roles, settings, source.name).items()
         }

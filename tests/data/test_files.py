@@ -127,6 +127,12 @@ def test_ratings_and_times_are_optional(ratings_of):
     ]
 
 
+def test_without_a_header_a_time_is_not_taken_for_a_rating(ratings_of):
+    for time in ("1710411630", "2024-03-14 10:20:30"):
+        assert ratings_of(f"1,10,{time}\n").to_pylist() == [RECORDS[0] | {"rating": None}]
+        assert ratings_of(f"1,10,{time},4.5\n").to_pylist() == RECORDS[:1]
+
+
 def test_settings_choose_columns_by_name_or_position_or_ignore_them(ratings_of):
     chosen = {"user_column": "kunde", "item_column": 1, "rating_column": "Note", "time_column": ""}
     assert ratings_of("Film Nr;Kunde;Note;date\n7;8;2;x\n", **chosen).to_pylist() == [
@@ -178,6 +184,9 @@ def test_ids_come_back_as_they_went_in(ratings_of, ids):
         (CLEAN + "x" * 256 + ",6,1,\n", "over 255 characters"),
         (CLEAN + "a\0,6,1,\n", r'"a\\x00" holds'),
         ("kunde,artikel\n1,2\n", "no user id .*kunde.* files.user_column"),
+        ("0,1,2\n5,6,4\n", "files.header=false"),
+        ("| user | item |\n|---|---|\n| 1 | 2 |\n", "line 2: .* ruled line"),
+        ("a," * 20_000, "over 20,000 columns"),
         ("ann,up\nbob,cars\n", "files.header=false"),
         ("user_id,item_id,product_id\n1,2,3\n", "item_id.*product_id.* files.item_column"),
         (JSON_LINES + '{"user_id": 1,\n', "line 4: .* not a JSON object"),

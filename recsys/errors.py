@@ -25,6 +25,18 @@ class WrongSchema(RecsysError):
     exit_code = 5
 
 
+class Stale(RecsysError):
+    """`status` found the live run older than it may be."""
+
+    exit_code = 6
+
+
+class Failing(RecsysError):
+    """`status` found that the last run failed or was rejected."""
+
+    exit_code = 7
+
+
 class BadData(RecsysError):
     """A file, frame or table holds something that cannot be used."""
 

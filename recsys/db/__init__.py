@@ -1,0 +1,1 @@
+"""The only place that knows SQL. Postgres and SQLite differ only in here."""

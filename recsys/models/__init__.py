@@ -1,0 +1,1 @@
+"""One file for each model: arrays in, arrays out."""

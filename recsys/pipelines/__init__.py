@@ -1,0 +1,1 @@
+"""The jobs, each as a function that reads top to bottom."""

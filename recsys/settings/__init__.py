@@ -1,0 +1,145 @@
+"""Every setting. Arguments and flags come first, then RECSYS_* variables, then recsys.toml."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    NoDecode,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from recsys.errors import BadSettings, MissingInput
+from recsys.settings.files import FileSettings
+from recsys.settings.models import LfmSettings, LfmSgdSettings, User2VecSettings
+from recsys.settings.section import IdType
+
+DEFAULT_FILE = Path("recsys.toml")
+
+
+def _names(given: Any) -> Any:
+    names = given.split(",") if isinstance(given, str) else given
+    if isinstance(names, list | tuple):
+        return tuple(dict.fromkeys(filter(None, (str(name).strip() for name in names))))
+    return names
+
+
+class Settings(BaseSettings):
+    """`Settings(top_n=20, lfm={"factors": 32})`; a key may also be dotted, as in `--set`."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="RECSYS_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+    )
+
+    config: Path | None = None
+    db: str = Field("sqlite:///recsys.db", repr=False)
+    db_schema: str = Field("recsys", pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,62}$")
+    user_id_type: IdType | None = None
+    item_id_type: IdType | None = None
+    scale: PositiveFloat | None = None
+    like_threshold: float | None = None
+
+    models: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_names)] = ("lfm", "user2vec")
+    top_n: int = Field(50, ge=1, le=1000)
+    similar_n: int = Field(20, ge=1, le=200)
+    topics: int = Field(20, ge=1, le=500)
+    repeats: bool = False
+
+    threads: PositiveInt | None = None
+    keep_runs: int = Field(3, ge=2)
+    lease_seconds: float = Field(90, ge=1, le=86_400)
+    retry_seconds: float = Field(30, ge=0)
+    log_format: Literal["text", "json"] = "text"
+
+    lfm: LfmSettings = LfmSettings()
+    lfm_sgd: LfmSgdSettings = LfmSgdSettings()
+    user2vec: User2VecSettings = User2VecSettings()
+    files: FileSettings = FileSettings()
+
+    def __init__(self, **given: Any) -> None:
+        _check_variables()
+        try:
+            super().__init__(**_nested(given))
+        except ValidationError as error:
+            raise BadSettings(_explain(error.errors()[0])) from None
+        except SettingsError as error:
+            raise BadSettings(f"A RECSYS_* variable cannot be read: {error}.") from None
+
+    @classmethod
+    def settings_customise_sources(  # type: ignore[override]
+        cls, settings_cls: type[BaseSettings], init_settings: Any, env_settings: Any, **_: Any
+    ) -> tuple[Any, ...]:
+        named = init_settings.init_kwargs.get("config") or os.environ.get("RECSYS_CONFIG")
+        in_file = _read(Path(named or DEFAULT_FILE)) if named or DEFAULT_FILE.exists() else {}
+        return init_settings, env_settings, InitSettingsSource(settings_cls, _nested(in_file))
+
+    def recorded(self) -> dict[str, Any]:
+        """What a run keeps of its settings: nothing that may hold a password."""
+        return self.model_dump(mode="json", exclude={"config", "db", "files", "source"})
+
+
+def keys(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:
+    """Every key, dotted."""
+    for name, field in section.model_fields.items():
+        kinds = [field.annotation, *get_args(field.annotation)]
+        inner = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)
+        yield from keys(inner, f"{prefix}{name}.") if inner else [prefix + name]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise MissingInput(f"{path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise BadSettings(f"{path} is not valid TOML: {error}.") from None
+
+
+def _nested(given: Mapping[str, Any]) -> dict[str, Any]:
+    """{"lfm-sgd.epochs": 5} as {"lfm_sgd": {"epochs": 5}}."""
+    tree: dict[str, Any] = {}
+    for key, value in given.items():
+        name, _, rest = key.replace("-", "_").partition(".")
+        if isinstance(value, BaseModel):
+            value = value.model_dump(exclude_unset=True)
+        branch = {rest: value} if rest else value
+        if isinstance(branch, Mapping):
+            earlier = tree.get(name)
+            branch = _nested({**(earlier if isinstance(earlier, dict) else {}), **branch})
+        tree[name] = branch
+    return tree
+
+
+def _check_variables() -> None:
+    """Refuse a near miss. Others may be someone else's: Kubernetes sets RECSYS_SERVICE_HOST."""
+    known = [key.replace(".", "__").upper() for key in keys()]
+    for variable in os.environ:
+        name = variable.removeprefix("RECSYS_")
+        if name != variable and name.upper() not in known:
+            for nearest in get_close_matches(name.upper(), known, 1, cutoff=0.85):
+                raise BadSettings(f"Unknown variable {variable}. Did you mean RECSYS_{nearest}?")
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    if problem["type"] != "extra_forbidden":
+        message = problem["msg"].removeprefix("Value error, ")
+        shown = not key.endswith("db") and isinstance(problem["input"], str | int | float)
+        value = f" is {problem['input']!r}" if shown else ""
+        return f"Setting {key}{value}: {message[0].lower()}{message[1:]}."
+    if isinstance(problem["input"], dict) and problem["input"]:
+        key += f".{next(iter(problem['input']))}"
+    nearest = get_close_matches(key, list(keys()), 1, cutoff=0)[0]
+    return f'Unknown setting "{key}". Did you mean "{nearest}"?'

@@ -1,6 +1,10 @@
 """What every group of settings has in common."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict
+
+IdType = Literal["integer", "bigint", "text", "uuid"]
 
 
 class Section(BaseModel):

@@ -1,0 +1,68 @@
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import recsys
+from recsys.errors import BadSettings
+
+from .job import Job, command
+
+if TYPE_CHECKING:
+    from recsys.pipelines.load import Loaded
+
+
+@command
+def load(
+    job: Job,
+    path: Annotated[Path | None, typer.Argument(help="A MovieLens folder or zip.")] = None,
+    ratings: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Ratings; - is standard input.")
+    ] = None,
+    items: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Items: titles and categories.")
+    ] = None,
+    dataset: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Download MovieLens, such as ml-latest-small."),
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Make the table equal to the file.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would change; write nothing.")
+    ] = False,
+) -> None:
+    """Merge ratings and items into the database."""
+    settings = job.settings()
+    if sum(map(bool, (path, dataset, ratings or items))) != 1:
+        raise BadSettings(
+            "Give one of: a MovieLens folder or zip; --dataset; --ratings and --items."
+        )
+    if dataset:
+        from recsys.data.downloads import download
+
+        path = download(dataset, progress=not job.quiet and sys.stderr.isatty())
+    loaded = recsys.load(
+        settings, path, ratings=ratings, items=items, replace=replace, dry_run=dry_run
+    )
+    job.report(loaded, *summary(loaded))
+
+
+def summary(loaded: "Loaded") -> Iterator[str]:
+    for name, tally in (("Ratings", loaded.ratings), ("Items", loaded.items)):
+        if tally:
+            counts = {k: n for k, n in vars(tally).items() if n or k != "deleted"}
+            yield f"{name}: {', '.join(f'{n:,} {kind}' for kind, n in counts.items())}."
+    if loaded.ratings:
+        yield f"Duplicates resolved: {loaded.duplicates:,}."
+    if loaded.forgotten:
+        yield f"Rows of forgotten users, left out: {loaded.forgotten:,}."
+    if loaded.unrated:
+        yield f"Rows without a rating, each counted as a like: {loaded.unrated:,}."
+    if loaded.scale:
+        yield f"Scale: {loaded.scale}."
+    if loaded.dry_run:
+        yield "This was a dry run. Nothing was written."

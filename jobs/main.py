@@ -1,0 +1,67 @@
+"""The `recsys` command."""
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from . import (
+    demo,
+    evaluate,
+    export,
+    forget,
+    load,
+    migrate,
+    refresh,
+    rollback,
+    runs,
+    show,
+    similar,
+    status,
+    train,
+)
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they print local variables, and one may be a password
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(version("recsys-sql"))
+        raise typer.Exit
+
+
+@app.callback()
+def _recsys(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A batch recommender that lives in your own database. Try `recsys demo`."""
+
+
+for command in (
+    demo.demo,
+    migrate.migrate,
+    load.load,
+    train.train,
+    refresh.refresh,
+    evaluate.evaluate,
+    show.show,
+    similar.similar,
+    runs.runs,
+    rollback.rollback,
+    status.status,
+    forget.forget,
+    export.export,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    app(prog_name="recsys")

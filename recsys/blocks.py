@@ -1,0 +1,82 @@
+"""All parallel work: one map over blocks of rows, run by threads."""
+
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, so that it can be limited)
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+
+from recsys.arrays import Ints
+
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+_count: ContextVar[int | None] = ContextVar("threads", default=None)
+_worker = threading.local()
+
+
+def thread_count() -> int:
+    """The threads that the caller may use. joblib counts only the cores that a container allows."""
+    if getattr(_worker, "busy", False):
+        return 1
+    return _count.get() or int(cpu_count())
+
+
+@contextmanager
+def threads(limit: int | None = None) -> Iterator[None]:
+    """Run blocks on at most `limit` threads, and keep BLAS from starting its own inside them."""
+    token = _count.set(min(limit or sys.maxsize, thread_count()))
+    torch = sys.modules.get("torch")
+    callers_count = torch.get_num_threads() if torch else None
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        _count.reset(token)
+        if torch:
+            torch.set_num_threads(callers_count)
+
+
+def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
+    """Yield `work(block)` in order. Only a few results wait, so memory stays bounded."""
+    count, blocks = thread_count(), list(blocks)
+    if count == 1 or len(blocks) < 2:
+        yield from map(work, blocks)
+        return
+    pool = ThreadPoolExecutor(count, initializer=lambda: setattr(_worker, "busy", True))
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for block in blocks:
+            waiting.append(pool.submit(work, block))
+            if len(waiting) > 3 * count:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def each_block(work: Callable[[Block], object], blocks: Iterable[Block]) -> None:
+    """For work that fills its own part of an array."""
+    deque(map_blocks(work, blocks), maxlen=0)
+
+
+def row_blocks(rows: int, size: int) -> list[slice]:
+    """Equal blocks of at most `size` rows."""
+    edges = np.linspace(0, rows, -(-rows // size) + 1).round().astype(int).tolist()
+    return [slice(*pair) for pair in pairwise(edges)]
+
+
+def entry_blocks(starts: Ints, size: int) -> list[slice]:
+    """Blocks of a sparse matrix's rows that hold about `size` entries each."""
+    edges = np.searchsorted(starts, np.arange(size, starts[-1], size)).tolist()
+    return [slice(*pair) for pair in pairwise(sorted({0, *edges, len(starts) - 1}))]

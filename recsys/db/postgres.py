@@ -1,0 +1,147 @@
+"""What is particular to Postgres. No setting outlives a transaction, so PgBouncer is no obstacle."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from recsys import errors
+from recsys.db.database import Bulk, Database, Deadlocked, Disconnected, Duplicate
+from recsys.settings import Settings
+
+CHECK_URL = "Check the setting db, and that the server is up."
+# By SQLSTATE, or by its first characters.
+FAULTS: dict[str, tuple[type[errors.RecsysError], str]] = {
+    "08": (Disconnected, CHECK_URL),
+    "22": (errors.BadData, ""),
+    "23505": (Duplicate, ""),
+    "25006": (errors.CannotWrite, "Point the job at a database that takes writes."),
+    "25P03": (Disconnected, "The job stood still for too long."),
+    "40": (Deadlocked, "Try later."),
+    "42501": (errors.NotAllowed, "Grant it, or run the job as the role that owns the schema."),
+    "42P07": (errors.WrongSchema, "Name a schema of its own in the setting db_schema."),
+    "42P01": (errors.WrongSchema, "Restore it from a backup."),
+    "53100": (errors.CannotWrite, "Free some space on the server."),
+    "53300": (Disconnected, "Try later."),
+    "55P03": (errors.TryLater, "Another transaction holds a lock. Try later."),
+    "57014": (errors.TryLater, "Raise the role's statement_timeout, or try later."),
+    "57P": (Disconnected, CHECK_URL),
+    "58": (errors.CannotWrite, "Check the server's disk."),
+}
+CONNECTION = {
+    "application_name": "recsys",
+    "client_encoding": "utf8",
+    "connect_timeout": 10,
+    "keepalives_idle": 30,  # so that a silently dropped connection ends a job within a minute
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+}
+
+
+class Postgres(Database):
+    arrays = True
+    driver_error = psycopg.Error
+    schema: str
+
+    def __init__(self, url: sa.URL, settings: Settings) -> None:
+        options = {name: value for name, value in CONNECTION.items() if name not in url.query}
+        engine = sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={**options, "prepare_threshold": None},
+            pool_pre_ping=True,
+            hide_parameters=True,
+            use_native_hstore=False,
+        )
+        super().__init__(url, engine, settings)
+        self.schema = settings.db_schema
+
+    @cached_property
+    def bulk(self) -> Bulk:
+        from recsys.db.postgres_bulk import PostgresBulk
+
+        return PostgresBulk(self)
+
+    def _begin(self, connection: sa.Connection, write: bool, wait: int) -> None:
+        isolation = "READ COMMITTED" if write else "REPEATABLE READ, READ ONLY"
+        # A frozen job must not keep its locks for longer than its lease.
+        idle = int(1000 * self.settings.lease_seconds) if write else 0
+        connection.exec_driver_sql(
+            f"SET TRANSACTION ISOLATION LEVEL {isolation};"
+            f'SET LOCAL search_path = "{self.schema}", pg_temp;'
+            f"SET LOCAL lock_timeout = '{wait}s';"
+            f"SET LOCAL idle_in_transaction_session_timeout = {idle};"
+            "SET LOCAL row_security = off; SET LOCAL jit = off"
+        )
+
+    def _classify(self, error: Any) -> tuple[type[errors.RecsysError], str]:
+        state = getattr(error, "sqlstate", None) or ""
+        if not state and isinstance(error, psycopg.OperationalError | psycopg.InterfaceError):
+            return Disconnected, CHECK_URL
+        known = (fault for start, fault in FAULTS.items() if state.startswith(start))
+        return next(known, (errors.RecsysError, ""))
+
+    def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> Any:
+        driver: Any = connection.connection.driver_connection
+        compiled = query.compile(connection)
+        return driver.execute(str(compiled), compiled.params, binary=True)
+
+    def now(self, plus_seconds: float = 0) -> sa.ColumnElement[datetime]:
+        now = sa.func.statement_timestamp(type_=sa.DateTime(timezone=True))
+        return now + timedelta(seconds=plus_seconds) if plus_seconds else now
+
+    def instant(self, time: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        return time
+
+    def upsert(self, table: sa.Table) -> Any:
+        return postgresql.insert(table)
+
+    def among(self, column: sa.ColumnElement[Any], ids: Sequence[Any]) -> sa.ColumnElement[bool]:
+        return column == sa.any_(sa.literal(list(ids), postgresql.ARRAY(column.type)))
+
+    def take_turn(self, connection: sa.Connection) -> None:
+        lock = sa.func.pg_advisory_xact_lock(sa.func.hashtext(f"recsys {self.schema}"))
+        connection.execute(sa.select(lock))
+
+    def prepare_for_schema(self, connection: sa.Connection) -> None:
+        if connection.dialect.server_version_info < (14,):  # type: ignore[operator]
+            raise errors.BadSettings(f"{self} is too old. Use Postgres 14 or later.")
+        # IF NOT EXISTS fails for a role that owns the schema but may not create one.
+        if not sa.inspect(connection).has_schema(self.schema):
+            connection.execute(sa.schema.CreateSchema(self.schema))
+        # While DDL waits for a lock, every later reader queues behind it.
+        connection.exec_driver_sql("SET LOCAL lock_timeout = '2s'")
+
+    def scratch_table(self, name: str, *columns: sa.Column[Any]) -> sa.Table:
+        """In our own schema, since the role may not be allowed temporary tables."""
+        unique = f"{name}_{uuid.uuid4().hex[:8]}"
+        return sa.Table(unique, sa.MetaData(), *columns, prefixes=["UNLOGGED"])
+
+    @contextmanager
+    def first_fill(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
+        """Building the key afterwards beats growing it, and no run needs to hear of the rows."""
+        alter, key = f"ALTER TABLE {table.name}", f"CONSTRAINT {table.name}_pkey"
+        connection.exec_driver_sql(f"{alter} DROP {key}, DISABLE TRIGGER USER")
+        yield
+        columns = ", ".join(table.primary_key.columns.keys())
+        connection.exec_driver_sql(
+            f"{alter} ADD {key} PRIMARY KEY ({columns}), ENABLE TRIGGER USER"
+        )
+
+    def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:
+        """Arrays are left out: their statistics are slow to gather, and no query uses them."""
+        for table in tables:
+            plain = [c.name for c in table.c if not isinstance(c.type, sa.ARRAY | sa.LargeBinary)]
+            connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {table.name} ({', '.join(plain)})")
+
+    def reclaim(self, tables: Sequence[sa.Table]) -> None:
+        """Truncating the file would take a lock that stops readers."""
+        names = ", ".join(f'"{self.schema}".{table.name}' for table in tables)
+        with self.translating(), self.engine.connect() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            connection.exec_driver_sql(f"VACUUM (TRUNCATE false, SKIP_LOCKED) {names}")

@@ -1,0 +1,113 @@
+"""What is particular to SQLite."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+
+from recsys import errors
+from recsys.db.database import Bulk, Database, Duplicate
+from recsys.db.schema import TIME
+from recsys.settings import Settings
+
+CHECK_PATH = "Check the path in the setting db."
+# By the start of the result code's name.
+FAULTS: dict[str, tuple[type[errors.RecsysError], str]] = {
+    "SQLITE_BUSY": (errors.TryLater, "Another program is writing to it. Try later."),
+    "SQLITE_CANTOPEN": (errors.Unreachable, CHECK_PATH),
+    "SQLITE_CONSTRAINT_PRIMARYKEY": (Duplicate, ""),
+    "SQLITE_CONSTRAINT": (errors.BadData, ""),
+    "SQLITE_CORRUPT": (errors.Unreachable, "Restore it from a backup."),
+    "SQLITE_FULL": (errors.CannotWrite, "Free some space."),
+    "SQLITE_IOERR": (errors.CannotWrite, "Check the disk, and its free space."),
+    "SQLITE_NOTADB": (errors.Unreachable, CHECK_PATH),
+    "SQLITE_READONLY": (errors.CannotWrite, "The job must be able to write to it and its folder."),
+}
+
+
+class Sqlite(Database):
+    arrays = False
+
+    def __init__(self, url: sa.URL, settings: Settings) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise errors.BadSettings(
+                f"SQLite {sqlite3.sqlite_version} is too old. Use 3.35 or later."
+            )
+        # sqlite3 would begin no transaction before DDL or a read, so `_begin` does it.
+        options = {"isolation_level": None}
+        engine = sa.create_engine(url, connect_args=options, hide_parameters=True)
+        super().__init__(url, engine, settings)
+
+    def exists(self) -> bool:
+        return "uri" in self.url.query or Path(self.url.database or "").exists()
+
+    @cached_property
+    def bulk(self) -> Bulk:
+        from recsys.db.sqlite_bulk import SqliteBulk
+
+        return SqliteBulk(self)
+
+    def _begin(self, connection: sa.Connection, write: bool, wait: int) -> None:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * wait}")
+        if write:  # only in WAL mode do readers run beside a writer
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            connection.exec_driver_sql("PRAGMA journal_size_limit = 67108864")
+            connection.exec_driver_sql("PRAGMA cache_size = -65536")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+
+    def _classify(self, error: Any) -> tuple[type[errors.RecsysError], str]:
+        if "already exists" in str(error):
+            return errors.WrongSchema, "Give recsys a database file of its own."
+        name = getattr(error, "sqlite_errorname", "")
+        known = (fault for start, fault in FAULTS.items() if name.startswith(start))
+        return next(known, (errors.RecsysError, ""))
+
+    def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> Any:
+        driver: Any = connection.connection.driver_connection
+        compiled: Any = query.compile(connection)
+        return driver.execute(str(compiled), [compiled.params[n] for n in compiled.positiontup])
+
+    def now(self, plus_seconds: float = 0) -> sa.ColumnElement[datetime]:
+        shift = f"{plus_seconds:+f} seconds"
+        return sa.func.strftime("%Y-%m-%dT%H:%M:%fZ", "now", shift, type_=TIME)
+
+    def instant(self, time: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        return sa.func.julianday(time)
+
+    def upsert(self, table: sa.Table) -> Any:
+        return sqlite.insert(table)
+
+    def among(self, column: sa.ColumnElement[Any], ids: Sequence[Any]) -> sa.ColumnElement[bool]:
+        return column.in_(sa.select(sa.func.json_each(json.dumps(list(ids))).table_valued("value")))
+
+    def take_turn(self, connection: sa.Connection) -> None:
+        """SQLite lets in one writer at a time as it is."""
+
+    def prepare_for_schema(self, connection: sa.Connection) -> None:
+        """The file is the schema."""
+
+    def scratch_table(self, name: str, *columns: sa.Column[Any]) -> sa.Table:
+        return sa.Table(name, sa.MetaData(), *columns, prefixes=["TEMPORARY"])
+
+    @contextmanager
+    def first_fill(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
+        """No run needs to hear of the rows, and a trigger cannot be switched off."""
+        query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?"
+        triggers = connection.exec_driver_sql(query, (table.name,)).all()
+        for name, _ in triggers:
+            connection.exec_driver_sql(f"DROP TRIGGER {name}")
+        yield
+        for _, definition in triggers:
+            connection.exec_driver_sql(definition)
+
+    def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:
+        connection.exec_driver_sql("PRAGMA analysis_limit = 20000")
+        for table in tables:
+            connection.exec_driver_sql(f"ANALYZE {table.name}")

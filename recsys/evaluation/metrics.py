@@ -1,0 +1,66 @@
+"""How good lists are. docs/models.md defines each metric."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys.arrays import Doubles, Flags, Ints
+from recsys.evaluation.holdout import Cases
+from recsys.interactions import Interactions
+from recsys.search.shortlist import NO_ITEM
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A row of `run_metrics`."""
+
+    model: str
+    split: str
+    metric: str
+    k: int
+    value: float
+    error: float | None  # the standard error of the mean over users
+    users: int
+
+
+def ndcg(hits: Flags, wanted: Ints) -> Doubles:
+    """For each user, from users × k hits and their number of held-out likes."""
+    gains = 1 / np.log2(np.arange(2, hits.shape[1] + 2))
+    scores: Doubles = hits @ gains / np.cumsum(gains)[np.minimum(wanted, len(gains)) - 1]
+    return scores
+
+
+def measure(model: str, split: str, items: Ints, cases: Cases, past: Interactions) -> list[Metric]:
+    """Every metric of cases × k lists, from a model that was fitted on `past`."""
+    hits, wanted, k = cases.hits(items), cases.wanted.sizes, items.shape[1]
+    listed, found = items != NO_ITEM, hits.sum(axis=1)
+    precisions = hits * hits.cumsum(axis=1) / np.arange(1, k + 1)
+    bits = -np.log2(np.maximum(past.rating_counts, 1) / np.count_nonzero(past.sizes))
+    by_user = {
+        "precision": found / k,
+        "recall": found / wanted,
+        "ndcg": ndcg(hits, wanted),
+        "hit_rate": (found > 0).astype(float),
+        "map": precisions.sum(axis=1) / np.minimum(wanted, k),
+        "novelty": (bits[items] * listed).sum(axis=1) / np.maximum(listed.sum(axis=1), 1),
+    }
+    figures = {name: (float(v.mean()), standard_error(v)) for name, v in by_user.items()}
+    figures["coverage"] = len(np.unique(items[listed])) / len(past.items), None
+    return [Metric(model, split, name, k, *figure, len(cases)) for name, figure in figures.items()]
+
+
+def standard_error(values: Doubles) -> float | None:
+    return float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
+
+
+def clearly_better(these: Doubles, those: Doubles, errors: float) -> bool:
+    """Whether the same users' scores rose by more than so many standard errors."""
+    gains = these - those
+    return len(gains) >= 20 and bool(gains.mean() > errors * (standard_error(gains) or 0))
+
+
+def variety(items: Ints) -> float:
+    """The number of equally common items that would be as varied as these lists."""
+    counts = np.bincount(items[items != NO_ITEM])
+    shares = counts[counts > 0] / max(counts.sum(), 1)
+    return float(np.exp(-(shares * np.log(shares)).sum()))

@@ -1,0 +1,129 @@
+"""What people rate next: a chain from each item to those rated soon after it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from recsys.arrays import Floats, Ints, starts_of
+from recsys.blocks import entry_blocks, map_blocks
+from recsys.clock import Clock
+from recsys.compiled import kernel
+from recsys.interactions import Interactions, group_by
+from recsys.models.contract import Indexed, Items
+from recsys.search.sums import Sums
+
+# An item k steps later counts k^−0.7. People rate in sittings, so one k steps earlier counts half.
+CLOSENESS = (np.arange(1, 41) ** -0.7).astype(np.float32)
+BACKWARD = 0.5
+MOST_RATINGS = 3_000_000  # the newest
+MOST_LINKS = 2_500_000
+
+
+@dataclass(frozen=True)
+class Chain(Indexed):
+    links: sp.csr_array  # items × items
+    half_life: float  # of a user's item, in steps back from their last
+
+    reason = "next"
+
+    @cached_property
+    def index(self) -> Sums:
+        return Sums(self.links)
+
+    @property
+    def item_count(self) -> int:
+        return int(self.links.shape[1])
+
+    def embed(self, history: Interactions) -> sp.csr_array:
+        last = self._last(history)
+        return last.matrix(self._weights(last))
+
+    def because(self, history: Interactions, users: sp.csr_array, items: Items) -> Items:
+        last = self._last(history)
+        return self.index.strongest(last.matrix(self._weights(last) * last.liked), items)
+
+    def _last(self, history: Interactions) -> Interactions:
+        return history.newest(round(5 * self.half_life))
+
+    def _weights(self, last: Interactions) -> Floats:
+        return np.exp2(-last.steps_back().astype(np.float32) / np.float32(self.half_life))
+
+
+@dataclass(frozen=True)
+class NextItem:
+    half_life: float
+
+    def fit(self, ratings: Interactions, start: Any = None) -> Chain:
+        """link(a, b) = count(a, b) / (total(a)^0.7 × total(b)^0.3), the totals padded so that a
+        rare item's few pairs say little. Newer pairs count more."""
+        clock = Clock.of(ratings)
+        timed = ratings.keep(ratings.times >= clock.time_at(MOST_RATINGS / len(ratings)))
+        recency = (0.2 + 0.5 ** (clock.ages(timed.times) / 0.15)).astype(np.float32)
+        totals = np.bincount(timed.columns, recency, len(timed.items)) + 10 * recency.mean()
+        leaving, arriving = ((totals**-power).astype(np.float32) for power in (0.7, 0.3))
+        starts, entries = group_by(timed.columns, len(timed.items))
+        owners = timed.per_entry(np.arange(len(timed.users), dtype=np.int32))
+        most = int(np.clip(MOST_LINKS // len(timed.items), 50, 200))
+
+        def link(block: slice) -> tuple[Ints, Ints, Floats]:
+            edges = starts[block.start : block.stop + 1]
+            rows = timed.starts, timed.columns, recency
+            return _link(edges, entries, owners, *rows, arriving, CLOSENESS, most)
+
+        parts = zip(*map_blocks(link, entry_blocks(starts, 200_000)), strict=True)
+        sizes, targets, strengths = map(np.concatenate, parts)
+        strengths *= np.repeat(leaving, sizes)
+        links = sp.csr_array((strengths, targets, starts_of(sizes)), (len(sizes), len(sizes)))
+        return Chain(links, self.half_life)
+
+
+@kernel
+def _link(
+    edges: Ints, entries: Ints, owners: Ints, starts: Ints, columns: Ints, recency: Floats,
+    arriving: Floats, closeness: Floats, most: int,
+) -> tuple[Ints, Ints, Floats]:  # fmt: skip
+    """The `most` strongest links of each item, whose ratings are `entries[edges[k]:edges[k + 1]]`."""
+    sizes = np.zeros(len(edges) - 1, np.int32)
+    targets = np.empty(len(sizes) * most, np.int32)
+    strengths = np.empty(len(sizes) * most, np.float32)
+    counts, met = np.zeros(len(arriving), np.float32), np.empty(len(arriving) + 1, np.int32)
+    kept = 0
+    for item in range(len(sizes)):
+        found = 0
+        for entry in entries[edges[item] : edges[item + 1]]:
+            first = max(starts[owners[entry]], entry - len(closeness))
+            stop = min(starts[owners[entry] + 1], entry + len(closeness) + 1)
+            for other in range(first, stop):
+                if other != entry:
+                    target = np.uint32(columns[other])
+                    weight = recency[other] if other > entry else recency[entry] * BACKWARD
+                    met[found] = target
+                    found += counts[target] == 0
+                    counts[target] += weight * closeness[abs(other - entry) - 1]
+        scores = np.empty(found, np.float32)
+        for k in range(found):
+            scores[k], counts[met[k]] = counts[met[k]] * arriving[met[k]], 0
+        least = _cut_off(scores, most)
+        for k in range(found):
+            if scores[k] >= least and sizes[item] < most:
+                targets[kept], strengths[kept] = met[k], scores[k]
+                kept += 1
+                sizes[item] += 1
+    return sizes, targets[:kept].copy(), strengths[:kept].copy()
+
+
+@kernel
+def _cut_off(scores: Floats, most: int) -> float:
+    """About the lowest value that at most `most` positive scores reach, by bisection."""
+    if len(scores) <= most:
+        return 0.0
+    low, high = np.float32(0), scores.max()
+    for _ in range(20):
+        middle, reach = np.float32(0.5) * (low + high), 0
+        for k in range(len(scores)):
+            reach += scores[k] >= middle
+        low, high = (middle, high) if reach > most else (low, middle)
+    return float(high)

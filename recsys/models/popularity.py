@@ -1,0 +1,84 @@
+"""Models that are the same for everybody: what is liked most, and what is liked lately."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recsys.arrays import Floats, Ints, Seconds
+from recsys.clock import Clock
+from recsys.compiled import kernel
+from recsys.interactions import Interactions
+from recsys.models.contract import Indexed
+from recsys.search.shared import Shared
+
+
+@dataclass(frozen=True)
+class ItemScores(Indexed):
+    scores: Floats
+    reason: str | None = "popular"  # None: it only adjusts other scores
+
+    @cached_property
+    def index(self) -> Shared:
+        return Shared(self.scores)
+
+    @property
+    def item_count(self) -> int:
+        return len(self.scores)
+
+    def embed(self, history: Interactions) -> Floats:
+        return np.empty((len(history.users), 0), np.float32)
+
+
+class Popular:
+    """An item's number of likes."""
+
+    def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
+        return ItemScores(ratings.like_counts.astype(np.float32))
+
+
+class LikeShare:
+    """The share of an item's ratings that are likes, pulled toward the share among all."""
+
+    def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
+        likes, counts, pull = ratings.like_counts, ratings.rating_counts, 10
+        shares = (likes + pull * likes.sum() / len(ratings)) / (counts + pull)
+        return ItemScores(shares.astype(np.float32), None)
+
+
+@dataclass(frozen=True)
+class Trending:
+    """An item's likes, each halved for every `half_life` of age."""
+
+    half_life: float
+    dislikes_too: bool = False
+
+    def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
+        clock = Clock.of(ratings)
+        counted = ratings.times >= clock.time_at(12 * self.half_life)
+        entries = np.flatnonzero(counted if self.dislikes_too else counted & ratings.liked)
+        weights = 0.5 ** (clock.ages(ratings.times[entries]) / self.half_life)
+        scores = np.bincount(ratings.columns[entries], weights, len(ratings.items))
+        return ItemScores(scores.astype(np.float32), "trending")
+
+
+@dataclass(frozen=True)
+class Newness:
+    """1 for an item first rated just now, halved for every `half_life` of age."""
+
+    half_life: float
+
+    def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
+        first = _first_times(ratings.columns, ratings.times, len(ratings.items))
+        scores = 0.5 ** (Clock.of(ratings).ages(first) / self.half_life)
+        return ItemScores(scores.astype(np.float32), None)
+
+
+@kernel
+def _first_times(columns: Ints, times: Seconds, items: int) -> Seconds:
+    first = np.zeros(items, np.uint32)
+    for k in range(len(columns)):
+        if times[k] > 0 and (first[columns[k]] == 0 or times[k] < first[columns[k]]):
+            first[columns[k]] = times[k]
+    return first

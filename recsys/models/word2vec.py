@@ -1,0 +1,79 @@
+"""Users as words: gensim's skip-gram over sentences of users who agree about an item."""
+
+import io
+from collections.abc import Iterator
+from contextlib import redirect_stderr
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse as sp
+
+from recsys.arrays import Floats
+from recsys.blocks import thread_count
+from recsys.progress import Stage, stage
+from recsys.settings.models import User2VecSettings
+
+LONGEST_SENTENCE = 10_000  # gensim drops later words without a sign
+
+
+@dataclass(frozen=True)
+class Words:
+    """Both of Word2Vec's matrices, a row for each user; zeros for a user who has no company."""
+
+    vectors: Floats
+    contexts: Floats
+
+
+def train_words(members: sp.csr_array, settings: User2VecSettings, start: Words | None) -> Words:
+    """From users × sentences. With `start`, one more epoch goes on from there."""
+    from gensim.models import Word2Vec
+
+    sentences = members.T.tocsr()
+    sentences = sentences[np.diff(sentences.indptr) > 1]
+    counts = np.bincount(sentences.indices, minlength=members.shape[0])
+    words = Words(*np.zeros((2, len(counts), settings.dimensions), np.float32))
+    if not sentences.nnz:
+        return words
+    model = Word2Vec(
+        vector_size=settings.dimensions,
+        window=settings.window,
+        negative=settings.negatives,
+        sg=1,
+        min_count=1,
+        sample=0,
+        seed=settings.seed,
+        workers=thread_count(),
+    )
+    model.build_vocab_from_freq({str(u): int(n) for u, n in enumerate(counts) if n})
+    users = np.array(model.wv.index_to_key, dtype=np.int64)
+    epochs, rate = settings.epochs, model.alpha
+    if start is not None:
+        trained = start.vectors[users].any(axis=1)
+        model.wv.vectors[trained] = start.vectors[users[trained]]
+        model.syn1neg[:] = start.contexts[users]
+        epochs, rate = 1, rate / settings.epochs
+    # Some builds of gensim print "Exception ignored in …" whenever a dot product is exactly −1.
+    with stage("Fitting user2vec", epochs) as fitting, redirect_stderr(io.StringIO()):
+        corpus = Shuffled(sentences, np.random.default_rng(settings.seed), fitting)
+        model.train(corpus, total_words=sentences.nnz, epochs=epochs, start_alpha=rate)
+    words.vectors[users], words.contexts[users] = model.wv.vectors, model.syn1neg
+    return words
+
+
+@dataclass
+class Shuffled:
+    """The sentences, in a new order and each shuffled anew, every time that they are read."""
+
+    sentences: sp.csr_array
+    random: np.random.Generator
+    fitting: Stage
+
+    def __iter__(self) -> Iterator[list[str]]:
+        tokens = np.array([str(user) for user in range(self.sentences.shape[1])], dtype=object)
+        spans = np.array(list(pairwise(self.sentences.indptr)))
+        for first, stop in self.random.permutation(spans).tolist():
+            sentence = self.random.permutation(tokens[self.sentences.indices[first:stop]]).tolist()
+            parts = -(-len(sentence) // LONGEST_SENTENCE)
+            yield from (sentence[part::parts] for part in range(parts))
+        self.fitting.advance()

@@ -1,0 +1,194 @@
+"""`fit`: the same training and the same lists, with no database."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsys.blocks import threads
+from recsys.catalogue import Catalogue
+from recsys.data.duplicates import one_per_item, one_per_pair
+from recsys.data.ids import as_id_type
+from recsys.errors import BadSettings, UnknownId
+from recsys.interactions import Interactions, places_of
+from recsys.models.contract import HasUserVectors, Model
+from recsys.models.sources import model_named
+from recsys.pipelines.fitting import Fitted, fit_blends
+from recsys.pipelines.item_rows import item_vectors, main_vectors
+from recsys.pipelines.load import Rows, read_items, read_ratings
+from recsys.pipelines.scales import NO_RATINGS, settle_scale
+from recsys.pipelines.serving import SPARE
+from recsys.ranking.blend import Blend, Recommendations, recommend
+from recsys.ranking.exclusions import Exclusions
+from recsys.ranking.lists import Lists
+from recsys.ranking.similar_items import similar_items
+from recsys.reasons import REASONS
+from recsys.search.shortlist import NO_ITEM
+from recsys.settings import Settings
+
+COLUMNS = ["user_id", "rank", "item_id", "score", "reason", "because_item_id"]
+
+
+@dataclass(frozen=True, repr=False)
+class Recommender:
+    ratings: Interactions
+    catalogue: Catalogue
+    fitted: Fitted
+    settings: Settings
+
+    def __repr__(self) -> str:
+        return f"<Recommender: {', '.join(self.fitted.nightly.models)} on {len(self.ratings):,} ratings>"
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """On the ratings that training held out, as in `run_metrics`."""
+        return pd.DataFrame([asdict(metric) for metric in self.fitted.metrics])
+
+    def recommend(
+        self,
+        users: Iterable[Any] | None = None,
+        n: int = 10,
+        *,
+        model: str | None = None,
+        blocked: Collection[Any] = (),
+    ) -> pd.DataFrame:
+        """The columns of `recommendations`, for these users or all. A stranger gets popular items."""
+        history = self.ratings
+        if users is not None:
+            ids = pd.Index([users] if isinstance(users, str | int | np.integer) else list(users))
+            rows = places_of(history.users, ids)
+            first = history.starts[rows]
+            stop = np.where(rows < 0, first, history.starts[rows + 1])
+            chosen = history.spans(rows, first, stop)
+            history = replace(chosen, users=chosen.users.where(rows >= 0, ids))
+        return self._lists(self.fitted.nightly, history, n, model, blocked)
+
+    def recommend_from(
+        self, ratings: Rows, n: int = 10, *, model: str | None = None, blocked: Collection[Any] = ()
+    ) -> pd.DataFrame:
+        """As `refresh` does: for users who have just rated, new or not, from their whole history."""
+        table = one_per_pair(read_ratings(ratings, self.settings))
+        history = Interactions.from_table(table, self.ratings.scale).over(self.ratings.items)
+        return self._lists(self.fitted.fresh, history, n, model, blocked)
+
+    def similar_items(self, items: Iterable[Any], n: int = 10) -> pd.DataFrame:
+        """The columns of `similar_items`."""
+        known = self.ratings.items
+        ids = pd.Index([items] if isinstance(items, str | int | np.integer) else list(items))
+        places = places_of(known, ids)
+        if (places < 0).any():
+            raise UnknownId(f"There is no item {str(ids[places < 0][0])!r}.")
+        blend, nothing = self.fitted.nightly, np.zeros(len(known), bool)
+        with threads(self.settings.threads):
+            near = similar_items(
+                main_vectors(blend), self.ratings.like_counts, self.catalogue,
+                blend.popular.index, nothing, _length(n), places,
+            )  # fmt: skip
+        frame = self._frame("item_id", known[places], near, "similar_item_id")
+        return frame.drop(columns="because_item_id")
+
+    def item_vectors(self, model: str = "lfm") -> pd.DataFrame:
+        vectors = item_vectors(self.fitted.nightly)
+        if model not in vectors:
+            raise UnknownId(f"No model {model!r} with item vectors was fitted.")
+        return pd.DataFrame(vectors[model], self.ratings.items.rename("item_id"))
+
+    def user_vectors(self, model: str = "lfm") -> pd.DataFrame:
+        scorer: Any = self.fitted.nightly.scorers.get(model)
+        if not isinstance(scorer, HasUserVectors):
+            raise UnknownId(f"No model {model!r} with user vectors was fitted.")
+        with threads(self.settings.threads):
+            blocks = recommend(
+                self.fitted.nightly, self.ratings, Exclusions.of(self.ratings.items), 1,
+                lambda block: scorer.user_vectors(block.opinion(model).users),
+            )  # fmt: skip
+            return pd.DataFrame(np.vstack(list(blocks)), self.ratings.users.rename("user_id"))
+
+    def _lists(
+        self,
+        blend: Blend,
+        history: Interactions,
+        n: int,
+        model: str | None,
+        blocked: Collection[Any],
+    ) -> pd.DataFrame:
+        if model not in (None, blend.name, *blend.models):
+            raise UnknownId(f"No model {model!r} was fitted. There are: {', '.join(blend.models)}.")
+        if model not in (None, blend.name):
+            blend = replace(blend, instead=model)
+        places = places_of(history.items, pd.Index(list(blocked)))
+        exclusions = Exclusions.of(
+            history.items, history.items[places[places >= 0]], None, self.settings.repeats
+        )
+
+        def take(block: Recommendations) -> pd.DataFrame:
+            frame = self._frame("user_id", block.history.users, block.served, "item_id")
+            return frame[frame["rank"] <= n]
+
+        with threads(self.settings.threads):
+            depth = max(_length(n), self.settings.top_n + SPARE)  # the same candidates as in a run
+            frames = list(recommend(blend, history, exclusions, depth, take))
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=COLUMNS)
+
+    def _frame(self, owner: str, owners: pd.Index, lists: Lists, entry: str) -> pd.DataFrame:
+        rows, places = real = np.nonzero(lists.items != NO_ITEM)
+        items = self.ratings.items
+        return pd.DataFrame(
+            {
+                owner: owners[rows],
+                "rank": places + 1,
+                entry: items[lists.items[real]],
+                "score": lists.scores[real],
+                "reason": np.array(REASONS)[lists.reasons[real]],
+                "because_item_id": pd.array(items.to_numpy()).take(
+                    lists.because[real], allow_fill=True
+                ),
+            }
+        )
+
+
+def fit(
+    ratings: Rows,
+    models: Mapping[str, Model] | None = None,
+    *,
+    items: Rows | None = None,
+    settings: Settings | None = None,
+) -> Recommender:
+    """Train on a frame or file of ratings. `items` adds unrated items, and categories."""
+    settings = settings or Settings()
+    models = models or {name: model_named(name, settings) for name in settings.models}
+    table = read_ratings(ratings, settings)
+    listed = table.select(["item_id"])[:0] if items is None else read_items(items, settings)
+    textual = any(pa.types.is_string(rows["item_id"].type) for rows in (table, listed))
+    described = one_per_item(_with_item_type(listed, textual)).to_pandas()
+    described = described.reindex(columns=["item_id", "title", "year", "categories"])
+    pairs = described.explode("categories").rename(columns={"categories": "category"})
+    with threads(settings.threads):
+        known = _interactions(
+            _with_item_type(table, textual), settings, pd.Index(described["item_id"])
+        )
+        catalogue = Catalogue.of(known.items, described, pairs.dropna(subset="category"))
+        return Recommender(known, catalogue, fit_blends(known, models), settings)
+
+
+def as_interactions(ratings: Rows, settings: Settings) -> Interactions:
+    return _interactions(read_ratings(ratings, settings), settings, None)
+
+
+def _interactions(table: pa.Table, settings: Settings, catalogue: pd.Index | None) -> Interactions:
+    scale = settle_scale(table, settings).scale or NO_RATINGS
+    return Interactions.from_table(one_per_pair(table), scale, catalogue)
+
+
+def _with_item_type(rows: pa.Table, textual: bool) -> pa.Table:
+    ids = as_id_type(rows["item_id"], "text", "item_id") if textual else rows["item_id"]
+    return rows.set_column(rows.column_names.index("item_id"), "item_id", ids)
+
+
+def _length(n: int) -> int:
+    if not 1 <= n <= 10_000:
+        raise BadSettings(f"n is {n}; it must be from 1 to 10,000.")
+    return n

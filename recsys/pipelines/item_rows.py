@@ -1,0 +1,79 @@
+"""The rows that a run publishes about items."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from recsys.arrays import Floats, Ints
+from recsys.catalogue import Catalogue
+from recsys.interactions import Interactions
+from recsys.pipelines.columns import ids_of, list_columns, vector_column
+from recsys.pipelines.serving import SPARE, Serving
+from recsys.ranking.blend import Blend
+from recsys.ranking.popular import popular_by_category
+from recsys.ranking.similar_items import similar_items
+from recsys.ranking.topics import NO_TOPIC, find_topics
+from recsys.search.shortlist import NO_ITEM
+
+
+def item_vectors(blend: Blend) -> dict[str, Floats]:
+    found = {name: getattr(blend.scorers[name], "item_vectors", None) for name in blend.models}
+    return {name: vectors for name, vectors in found.items() if vectors is not None}
+
+
+def main_vectors(blend: Blend) -> Floats | None:
+    """Those behind similar items and topics: `lfm`'s, or else the first model's that has any."""
+    vectors = item_vectors(blend)
+    found = vectors.get("lfm", next(iter(vectors.values()), None))
+    return None if found is None else np.asarray(found, np.float32)
+
+
+def item_rows(
+    serving: Serving, ratings: Interactions, catalogue: Catalogue, shown: Ints, most_topics: int
+) -> Iterator[tuple[str, pa.Table]]:
+    """`shown` says in how many users' lists each item is."""
+    blend, ids, likes = serving.nightly, ids_of(ratings.items), ratings.like_counts
+    popular, vectors = blend.popular.index, main_vectors(blend)
+
+    for model, own in item_vectors(blend).items():
+        columns = {"model": pa.repeat(model, len(ids)), "vector": vector_column(own)}
+        yield "run_item_vectors", pa.table({"item_id": ids, **columns})
+
+    near = similar_items(
+        vectors, likes, catalogue, popular, serving.blocked, serving.similar_n + SPARE
+    )
+    columns = list_columns(
+        near.items, similar_item_id=(ids, near.items), score=near.scores, reason=near.reasons
+    )
+    yield "run_similar_items", pa.table({"item_id": ids, **columns})
+
+    best = popular_by_category(catalogue, popular.scores, serving.blocked, serving.top_n + SPARE)
+    rows, places = np.nonzero(best.items != NO_ITEM)
+    columns = {
+        "category": pa.array(catalogue.category_names[rows].tolist(), pa.string()),
+        "position": places + 1,
+        "item_id": ids.take(best.items[rows, places]),
+        "score": best.scores[rows, places],
+    }
+    yield "run_category_lists", pa.table(columns)
+
+    topics = find_topics(vectors, likes, catalogue, most_topics)
+    sizes = np.bincount(topics.of_items, minlength=1)[1:]
+    labels = pa.array(topics.labels, pa.string())
+    yield (
+        "run_topics",
+        pa.table({"topic_id": np.arange(len(sizes)) + 1, "label": labels, "size": sizes}),
+    )
+
+    columns = {
+        "item_id": ids,
+        "position": np.argsort(popular.order) + 1,
+        "popularity": popular.scores,
+        "ratings": ratings.rating_counts,
+        "likes": likes,
+        "average": pa.array(ratings.averages(), from_pandas=True),
+        "times_recommended": shown,
+        "topic_id": pa.array(topics.of_items, mask=topics.of_items == NO_TOPIC),
+    }
+    yield "run_items", pa.table(columns)

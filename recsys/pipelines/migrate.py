@@ -1,0 +1,27 @@
+"""`migrate`: creates or upgrades the schema."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from recsys.db.schema import REVISION
+from recsys.db.store import connect, upgrade, version_of
+from recsys.settings import Settings
+
+
+@dataclass(frozen=True)
+class Migrated:
+    database: str
+    before: str | None
+    version: str
+
+
+def migrate(settings: Settings) -> Migrated:
+    def run(connection: sa.Connection) -> Migrated:
+        db.take_turn(connection)
+        before = version_of(db, connection)
+        upgrade(db, connection)
+        return Migrated(str(db), before, REVISION)
+
+    with connect(settings) as db:
+        return db.write(run)

@@ -1,0 +1,61 @@
+"""Everything that a run trains on, from one snapshot of the database."""
+
+import logging
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import sqlalchemy as sa
+
+from recsys.catalogue import Catalogue
+from recsys.db import inputs, scales
+from recsys.db.store import Store
+from recsys.errors import BadData
+from recsys.interactions import Interactions
+from recsys.pipelines.scales import NO_RATINGS, settle_scale
+from recsys.progress import stage
+from recsys.ranking.exclusions import Exclusions
+
+log = logging.getLogger("recsys")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    ratings: Interactions
+    catalogue: Catalogue
+    exclusions: Exclusions
+    settled: scales.Settled
+    forgotten: frozenset[Any]
+    blocked_digest: str
+    read_at: int  # epoch seconds
+
+
+def read_inputs(store: Store) -> Inputs:
+    def read(connection: sa.Connection) -> Any:
+        histories = inputs.read_histories(store, connection)
+        return histories, inputs.read_catalogue(store, connection), scales.read(store, connection)
+
+    settings, now = store.db.settings, int(time.time())
+    with stage("Reading ratings"):
+        histories, (described, categories), before = store.db.read(read)
+        if not len(histories.ratings):
+            raise BadData(f"The table ratings in {store.db} is empty. Run `recsys load` first.")
+        settled = settle_scale(histories.ratings, settings, before)
+        listed = pd.Index(described["item_id"])
+        ratings = Interactions.from_table(histories.ratings, settled.scale or NO_RATINGS, listed)
+    if settled.scale != before.scale:
+        log.info("From now on, %s.", settled.scale)
+    found = Inputs(
+        ratings,
+        Catalogue.of(ratings.items, described, categories),
+        Exclusions.of(ratings.items, histories.blocked, histories.hidden, settings.repeats),
+        settled,
+        histories.forgotten,
+        inputs.digest(histories.blocked),
+        now,
+    )
+    del histories
+    pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow has freed
+    return found

@@ -1,0 +1,47 @@
+"""`refresh`, the frequent job: new lists for changed users, from the live run's models."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from recsys.db import changes, inputs, results, runs
+from recsys.db.leases import leased
+from recsys.db.store import Store, open_store
+from recsys.progress import log_run
+from recsys.settings import Settings
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    run_id: int
+    users: int
+
+
+def refresh(settings: Settings) -> Refreshed:
+    with open_store(settings) as store, leased(store, "refresh") as lease:
+        run_id, behind = store.db.read(lambda connection: _live_run(store, connection))
+        if not behind:
+            return Refreshed(run_id, 0)
+
+        # Most minutes have nothing to do, and should not pay for these.
+        from recsys.blocks import threads
+        from recsys.models.packing import unpack
+        from recsys.pipelines.catch_up import catch_up
+
+        def read_models(connection: sa.Connection) -> tuple[int, Any, frozenset[Any]]:
+            run_id = runs.live(store, connection).run_id
+            stored = results.read_models(store, connection, run_id)
+            return run_id, unpack(stored), inputs.forgotten_users(store, connection)
+
+        run_id, serving, forgotten = store.db.read(read_models)
+        with threads(settings.threads), log_run(run_id):
+            return Refreshed(run_id, catch_up(lease, run_id, serving, forgotten))
+
+
+def _live_run(store: Store, connection: sa.Connection) -> tuple[int, bool]:
+    """Its id, and whether anything has changed that it has not seen."""
+    run = runs.live(store, connection)
+    blocked = inputs.digest(inputs.blocked_items(store, connection))
+    waiting = changes.count_waiting(store, connection, run.batch_seen)
+    return run.run_id, waiting > 0 or blocked != run.blocked_seen

@@ -1,0 +1,45 @@
+"""What each user may not be shown."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from recsys.arrays import Flags
+from recsys.interactions import Interactions
+from recsys.search.shortlist import Excluded
+
+
+@dataclass(frozen=True)
+class Exclusions:
+    blocked: Flags  # for each item
+    hiders: pd.Index
+    hidden: sp.csr_array  # hiders, and a last empty row for everyone else, × items
+    repeats: bool  # whether what a user likes may be recommended again
+
+    @classmethod
+    def of(
+        cls,
+        items: pd.Index,
+        blocked: Collection[Any] = (),
+        hidden: pd.DataFrame | None = None,
+        repeats: bool = False,
+    ) -> "Exclusions":
+        """From item ids, and pairs of `user_id` and `item_id`."""
+        if hidden is None:
+            hidden = pd.DataFrame({"user_id": [], "item_id": []})
+        columns = items.get_indexer(hidden["item_id"])
+        rows, hiders = pd.factorize(hidden["user_id"][columns >= 0])
+        cells = np.ones(len(rows), np.float32), (rows, columns[columns >= 0])
+        matrix = sp.csr_array(cells, (len(hiders) + 1, len(items)))
+        return cls(items.isin(blocked), hiders, matrix, repeats)
+
+    def for_users(self, history: Interactions) -> Excluded:
+        seen = history.keep(~history.liked) if self.repeats else history
+        if not self.hidden.nnz:
+            return Excluded(seen.starts, seen.columns, self.blocked)
+        both = seen.matrix(np.ones(len(seen))) + self.hidden[self.hiders.get_indexer(seen.users)]
+        return Excluded(both.indptr.astype(np.int32), both.indices.astype(np.int32), self.blocked)

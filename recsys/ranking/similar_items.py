@@ -1,0 +1,75 @@
+"""Each item's nearest items."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from recsys.arrays import Flags, Floats, Ints, starts_of, unit
+from recsys.blocks import map_blocks, row_blocks
+from recsys.catalogue import Catalogue
+from recsys.ranking.lists import Lists
+from recsys.ranking.popular import TRACE, popular_by_category
+from recsys.reasons import REASONS
+from recsys.search.dots import Dots
+from recsys.search.shared import Shared
+from recsys.search.shortlist import NO_ITEM, Excluded
+from recsys.search.sums import Sums
+
+FEWEST_LIKES = 3  # with fewer, an item's direction is chance
+DOUBT = 5  # a neighbour's cosine is multiplied by likes / (likes + DOUBT)
+
+
+def similar_items(
+    vectors: Floats | None,
+    likes: Ints,
+    catalogue: Catalogue,
+    popular: Shared,
+    blocked: Flags,
+    n: int,
+    items: Ints | None = None,
+) -> Lists:
+    """For `items`, or all. By cosine, discounted by support; then the popular items of the item's categories; then
+    those of all. Only a cosine has a score above 0."""
+    if vectors is None:
+        vectors = np.zeros((len(likes), 1), np.float32)
+    wanted = np.arange(len(likes), dtype=np.int32) if items is None else items
+    directions = unit(vectors) * (likes >= FEWEST_LIKES)[:, None]
+    by_taste = Dots(directions * (likes / (likes + DOUBT))[:, None])
+    by_category = Sums(_category_favourites(catalogue, popular, blocked, 5 * n))
+
+    def nearest(block: slice) -> Lists:
+        rows = wanted[block]
+        own = rows[:, None]
+        lists = Lists.of(by_taste.best(directions[rows], _excluding(own, blocked), n), "taste")
+        empty = lists.items == NO_ITEM
+        short = np.flatnonzero(empty[:, -1])
+        taken = _excluding(np.hstack([own, lists.items])[short], blocked)
+        more = by_category.best(catalogue.categories[rows[short]], taken, n).items
+        lists.items[empty] = more[empty[short, ::-1]]
+        lists.reasons[empty] = REASONS.index("category")
+        lists.top_up(popular, _excluding(own, blocked))
+        lists.scores[empty] = 0
+        return lists
+
+    parts = [
+        vars(part).values()
+        for part in map_blocks(nearest, row_blocks(len(wanted), 1024) or [slice(0)])
+    ]
+    return Lists(*map(np.vstack, zip(*parts, strict=True)))
+
+
+def _excluding(items: Ints, blocked: Flags) -> Excluded:
+    real = items != NO_ITEM
+    return Excluded(starts_of(real.sum(axis=1)), items[real], blocked)
+
+
+def _category_favourites(
+    catalogue: Catalogue, popular: Shared, blocked: Flags, n: int
+) -> sp.csr_array:
+    """categories × items. The fourth root lets one more shared category beat mere fame, and a
+    small category says more than a large one."""
+    best = popular_by_category(catalogue, popular.scores, blocked, n)
+    real = best.items != NO_ITEM
+    rarity = np.log1p(len(blocked) / np.maximum(catalogue.categories.sum(axis=0), 1))
+    values = (best.scores + TRACE) ** 0.25 * rarity[:, None]
+    parts = values[real], best.items[real], starts_of(real.sum(axis=1))
+    return sp.csr_array(parts, (len(real), len(blocked)))

@@ -10,14 +10,17 @@ from . import (
     evaluate,
     export,
     forget,
+    init,
     load,
     migrate,
     refresh,
+    report,
     rollback,
     runs,
     show,
     similar,
     status,
+    superset,
     train,
 )
 
@@ -47,6 +50,7 @@ def _recsys(
 
 for command in (
     demo.demo,
+    init.init,
     migrate.migrate,
     load.load,
     train.train,
@@ -59,6 +63,8 @@ for command in (
     status.status,
     forget.forget,
     export.export,
+    report.report,
+    superset.superset,
 ):
     app.command()(command)
 

@@ -54,7 +54,8 @@ def _lines(found: "Status") -> Iterator[str]:
         yield f"Age: {_age(found)}."
     yield f"Users waiting for a list: {found.users_waiting:,}."
     if failure := found.last_failure:
-        yield f"Last failure: run {failure.run_id}, {failure.started_at:%Y-%m-%d %H:%M} UTC. {failure.error}"
+        when = f"{failure.started_at:%Y-%m-%d %H:%M} UTC"
+        yield f"Last failure: run {failure.run_id}, {when}. {failure.error}"
 
 
 def _problem(found: "Status") -> RecsysError | None:

@@ -1,6 +1,7 @@
 """The histories of any set of users: a sparse matrix with its id maps."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -57,7 +58,7 @@ class Interactions:
             entries[:] = entries[np.argsort(keys)]
 
         each_block(sort_by_time, entry_blocks(starts, 1 << 16))
-        parts = map_blocks(lambda array: array[order], [columns, values, times])
+        parts = _taken(order, columns, values, times)
         return cls(users, items, scale, starts, *parts)
 
     def __len__(self) -> int:
@@ -122,7 +123,8 @@ class Interactions:
     def steps_back(self) -> Ints:
         """For each entry, how many newer ones its user has."""
         ends: Ints = self.per_entry(self.starts[1:])
-        return ends - np.arange(1, len(self) + 1, dtype=np.int32)
+        ends -= np.arange(1, len(self) + 1, dtype=np.int32)
+        return ends
 
     def rows(self, which: slice | NDArray[np.integer]) -> "Interactions":
         """Some users' histories."""
@@ -138,7 +140,7 @@ class Interactions:
 
     def keep(self, entries: Flags) -> "Interactions":
         """The same users and items, with only the marked entries."""
-        parts = map_blocks(lambda array: array[entries], [self.columns, self.values, self.times])
+        parts = _taken(entries, self.columns, self.values, self.times)
         return Interactions(self.users, self.items, self.scale, self._starts_among(entries), *parts)
 
     def newest(self, count: int) -> "Interactions":
@@ -164,6 +166,10 @@ def places_of(known: pd.Index, ids: pd.Index) -> Ints:
         known, ids = known.astype("str"), ids.astype("str")
     places: Ints = known.get_indexer(ids).astype(np.int32)
     return places
+
+
+def _taken(entries: Ints | Flags, *arrays: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    return map_blocks(lambda array: array[entries], arrays)
 
 
 def _positions(ids: pa.ChunkedArray, more: pd.Index | None) -> tuple[Ints, pd.Index]:

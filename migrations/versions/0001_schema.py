@@ -44,9 +44,16 @@ def upgrade(user_id_type: str, item_id_type: str) -> None:
         "user_storage": "text" if user == "text" else "integer",
         "item_storage": "text" if item == "text" else "integer",
     }
-    for name in ("tables", dialect, "views"):
+    for name in (
+        "tables",
+        dialect,
+        "views",
+        f"mirror_{dialect}",
+        "dashboard",
+        f"dashboard_{dialect}",
+    ):
         script = Path(__file__).with_name(f"0001_{name}.sql").read_text("utf-8").format_map(words)
-        for statement in re.split(r"(?<=;)\n\n", script):  # a blank line parts statements
+        for statement in filter(None, re.split(r"(?<=;)\n\n", script)):  # parted by a blank line
             connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
 
 

@@ -24,16 +24,11 @@ def remove_tombstones(store: Store, connection: sa.Connection, users: Sequence[A
 
 def erase_inputs(store: Store, connection: sa.Connection, users: Collection[Any]) -> int:
     """Returns the number of ratings."""
-    t = store.tables
-    # The queue comes last, since deleting from the others adds to it.
-    tables = [t.ratings, t.hidden_items, t.changed_users, t.queue]
-    counts = [
-        connection.execute(
-            table.delete().where(store.db.among(table.c.user_id, list(users)))
-        ).rowcount
-        for table in tables
-    ]
-    return counts[0]
+    counts = {}
+    for table in store.tables.about_users:
+        theirs = store.db.among(table.c.user_id, list(users))
+        counts[table] = connection.execute(table.delete().where(theirs)).rowcount
+    return counts[store.tables.ratings]
 
 
 def erase_results(

@@ -31,7 +31,7 @@ def read_histories(
     ratings = db.bulk.read_ratings(connection, t.ratings, chosen)
     forgotten = forgotten_users(store, connection)
     ratings = without_users(ratings, forgotten)
-    hidden = sa.select(t.hidden_items.c["user_id", "item_id"]).where(
+    hidden = sa.select(t.hidden_items.c.user_id, t.hidden_items.c.item_id).where(
         t.hidden_items.c.until.is_(None)
         | (db.instant(t.hidden_items.c.until) > db.instant(db.now())),
         sa.true() if users is None else db.among(t.hidden_items.c.user_id, users),

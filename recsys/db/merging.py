@@ -73,7 +73,7 @@ def merge(
         if delete is not False:
             absent = ~sa.select(incoming.c[keys[0]]).where(same).exists()
             deleted = connection.execute(
-                table.delete().where(absent, sa.and_(True, delete))
+                table.delete().where(absent, sa.true() if delete is True else delete)
             ).rowcount
         if values:
             differs = sa.or_(*(_differs(store, table.c[v], incoming.c[v]) for v in values))

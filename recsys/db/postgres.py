@@ -1,4 +1,4 @@
-"""What is particular to Postgres. No setting outlives a transaction, so PgBouncer is no obstacle."""
+"""What is particular to Postgres. No setting outlives a transaction, for PgBouncer's sake."""
 
 import uuid
 from collections.abc import Iterator, Sequence
@@ -127,7 +127,12 @@ class Postgres(Database):
         """Building the key afterwards beats growing it, and no run needs to hear of the rows."""
         alter, key = f"ALTER TABLE {table.name}", f"CONSTRAINT {table.name}_pkey"
         connection.exec_driver_sql(f"{alter} DROP {key}, DISABLE TRIGGER USER")
-        yield
+        connection.info["first_fill"] = True  # rows go in frozen, so no later pass rewrites them
+        try:
+            yield
+        finally:
+            connection.info.pop("first_fill", None)
+        connection.exec_driver_sql("SET LOCAL maintenance_work_mem = '256MB'")
         columns = ", ".join(table.primary_key.columns.keys())
         connection.exec_driver_sql(
             f"{alter} ADD {key} PRIMARY KEY ({columns}), ENABLE TRIGGER USER"

@@ -42,7 +42,7 @@ class PostgresBulk:
     def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[tuple[str, pa.Buffer]]:
         """COPY statements, each with its rows: a count of fields, then the fields."""
         names = rows.column_names
-        statement = f"COPY {table.name} ({', '.join(names)}) FROM STDIN (FORMAT binary)"
+        statement = f"COPY {table.name} ({', '.join(names)}) FROM STDIN"
         for first in range(0, len(rows), ROWS_AT_ONCE):
             part = rows.slice(first, ROWS_AT_ONCE)
             fields = [_fields(part[name].combine_chunks(), table.c[name].type) for name in names]
@@ -50,7 +50,8 @@ class PostgresBulk:
 
     def insert(self, connection: sa.Connection, batch: tuple[str, pa.Buffer]) -> None:
         driver: Any = connection.connection.driver_connection
-        with driver.cursor() as cursor, cursor.copy(batch[0]) as copy:
+        options = "FORMAT binary, FREEZE" if connection.info.get("first_fill") else "FORMAT binary"
+        with driver.cursor() as cursor, cursor.copy(f"{batch[0]} ({options})") as copy:
             for piece in (HEADER, memoryview(batch[1]), TRAILER):
                 copy.write(piece)
 
@@ -149,7 +150,7 @@ def _numbers(values: pa.Array, kind: Any) -> NDArray[Any]:
         digits = _bytes_of(text).to_pybytes().replace(b"-", b"")
         return np.frombuffer(binascii.unhexlify(digits), "V16")
     if isinstance(kind, sa.DateTime):
-        return np.asarray(values.cast(pa.int64()).fill_null(0)) - YEAR_2000
+        return np.asarray(pc.subtract(values.cast(pa.int64()).fill_null(0), YEAR_2000))
     return np.asarray(values.fill_null(pa.scalar(0).cast(values.type)))
 
 

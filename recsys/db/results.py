@@ -49,7 +49,7 @@ def pack_fresh(store: Store, run_id: int, rows: Rows) -> list[Any]:
 def replace(
     store: Store, connection: sa.Connection, run_id: int, users: Sequence[Any], batches: list[Any]
 ) -> None:
-    """Give these users new results, or none. The lists that `train` published stay, out of sight."""
+    """Give these users new results, or none. The lists of `train` stay, out of sight."""
     for table in store.tables.per_user:
         own = table.c.run_id == run_id, store.db.among(table.c.user_id, users)
         if table is store.tables.lists:

@@ -1,49 +1,17 @@
 """The tables, as the code expects them. Migrations build them, and the views over them."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.types import TypeEngine
 
+from recsys.db import dashboard_schema, mirror_schema
+from recsys.db.columns import ID_TYPES, JSON, TIME, VECTOR, key, required
 from recsys.settings.section import IdType
 
 REVISION = "0001"
 VERSION_TABLE = "recsys_version"  # the application may have an alembic_version of its own
-
-ID_TYPES: dict[IdType, TypeEngine[Any]] = {
-    "integer": sa.Integer().with_variant(sa.BigInteger(), "sqlite"),
-    "bigint": sa.BigInteger(),
-    "text": sa.Text(),
-    "uuid": sa.Uuid(as_uuid=False).with_variant(sa.Text(), "sqlite"),
-}
-
-
-class IsoTime(sa.TypeDecorator[datetime]):
-    """SQLite's times: ISO 8601 text in UTC."""
-
-    impl = sa.Text
-    cache_ok = True
-
-    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> datetime | None:
-        if value is None:
-            return None
-        moment = datetime.fromisoformat(value)
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-TIME = sa.DateTime(timezone=True).with_variant(IsoTime(), "sqlite")
-JSON = postgresql.JSONB(none_as_null=True).with_variant(sa.JSON(none_as_null=True), "sqlite")
-VECTOR = postgresql.ARRAY(sa.REAL).with_variant(sa.JSON(), "sqlite")
-
-
-def key(name: str, kind: TypeEngine[Any] | type[TypeEngine[Any]]) -> sa.Column[Any]:
-    return sa.Column(name, kind, primary_key=True, autoincrement=False)
-
-
-def required(name: str, kind: TypeEngine[Any] | type[TypeEngine[Any]]) -> sa.Column[Any]:
-    return sa.Column(name, kind, nullable=False)
 
 
 class Tables:
@@ -56,6 +24,8 @@ class Tables:
         self._declare_inputs(user, item)
         self._declare_bookkeeping(user)
         self._declare_results(user, item)
+        mirror_schema.declare(self.metadata, user, item, arrays)
+        dashboard_schema.declare(self.metadata, user, item)
 
     def __getitem__(self, name: str) -> sa.Table:
         return self.metadata.tables[name]
@@ -65,13 +35,21 @@ class Tables:
         """The results that hold rows for each user."""
         return [table for table in self.results if "user_id" in table.c]
 
+    @property
+    def about_users(self) -> list[sa.Table]:
+        """All other tables that name users, the tombstones aside. The queue is last, since
+        deleting from the others adds to it."""
+        apart = [*self.results, self.forgotten_users, self.queue]
+        named = [t for t in self.metadata.tables.values() if "user_id" in t.c and t not in apart]
+        return [*named, self.queue]
+
     def _table(self, name: str, *parts: sa.Column[Any] | sa.Index) -> sa.Table:
         return sa.Table(name, self.metadata, *parts)
 
     def _ranked(self, name: str, *keys: sa.Column[Any], **entry: Any) -> sa.Table:
         """Lists: on Postgres a row of arrays for each, on SQLite a row for each entry."""
         if self.arrays:
-            arrays = (sa.Column(column, postgresql.ARRAY(kind)) for column, kind in entry.items())
+            arrays = (sa.Column[Any](n, postgresql.ARRAY(kind)) for n, kind in entry.items())
             return self._table(name, *keys, *arrays)
         scalars = (sa.Column(column, kind) for column, kind in entry.items())
         return self._table(name, *keys, key("position", sa.Integer), *scalars)
@@ -159,7 +137,7 @@ class Tables:
             required("holder", sa.Text),
             required("expires_at", TIME),
         )
-        # Triggers append to the queue. It has no key, so that two writers never wait for each other.
+        # Triggers append to the queue. It has no key, so that no writer waits for another.
         self.queue = self._table(
             "change_queue", required("user_id", user), sa.Index("change_queue_user", "user_id")
         )

@@ -13,8 +13,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from recsys import errors
+from recsys.db.columns import TIME
 from recsys.db.database import Bulk, Database, Duplicate
-from recsys.db.schema import TIME
 from recsys.settings import Settings
 
 CHECK_PATH = "Check the path in the setting db."

@@ -42,7 +42,7 @@ class Cases:
 
 @dataclass(frozen=True)
 class HoldOut:
-    """`past` keeps the id maps of `ratings`, so that a model of one can start a fit of the other."""
+    """`past` keeps the id maps of `ratings`, so a model of one can start a fit of the other."""
 
     ratings: Interactions
     past: Interactions

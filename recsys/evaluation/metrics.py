@@ -9,6 +9,9 @@ from recsys.evaluation.holdout import Cases
 from recsys.interactions import Interactions
 from recsys.search.shortlist import NO_ITEM
 
+# nDCG apart for users by how many ratings they had, from this many up.
+ACTIVITY = {"ndcg_under_20": 0, "ndcg_20_to_99": 20, "ndcg_100_up": 100}
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -44,9 +47,17 @@ def measure(model: str, split: str, items: Ints, cases: Cases, past: Interaction
         "map": precisions.sum(axis=1) / np.minimum(wanted, k),
         "novelty": (bits[items] * listed).sum(axis=1) / np.maximum(listed.sum(axis=1), 1),
     }
-    figures = {name: (float(v.mean()), standard_error(v)) for name, v in by_user.items()}
-    figures["coverage"] = len(np.unique(items[listed])) / len(past.items), None
-    return [Metric(model, split, name, k, *figure, len(cases)) for name, figure in figures.items()]
+    bands = np.digitize(cases.history.sizes, list(ACTIVITY.values())) - 1
+    by_user |= {name: by_user["ndcg"][bands == band] for band, name in enumerate(ACTIVITY)}
+    coverage = len(np.unique(items[listed])) / len(past.items)
+    return [
+        *(
+            Metric(model, split, name, k, float(v.mean()), standard_error(v), len(v))
+            for name, v in by_user.items()
+            if len(v)
+        ),
+        Metric(model, split, "coverage", k, coverage, None, len(cases)),
+    ]
 
 
 def standard_error(values: Doubles) -> float | None:

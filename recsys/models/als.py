@@ -142,7 +142,7 @@ def _solve_rows(
         gain = zero
         for f in range(size):
             gain += x[f] * (target[f] + residual[f])
-        explained += gain
+        explained += float(gain)
     return explained
 
 

@@ -49,7 +49,7 @@ class Chain(Indexed):
         return history.newest(round(5 * self.half_life))
 
     def _weights(self, last: Interactions) -> Floats:
-        return np.exp2(-last.steps_back().astype(np.float32) / np.float32(self.half_life))
+        return np.asarray(0.5 ** (last.steps_back() / self.half_life), np.float32)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _link(
     edges: Ints, entries: Ints, owners: Ints, starts: Ints, columns: Ints, recency: Floats,
     arriving: Floats, closeness: Floats, most: int,
 ) -> tuple[Ints, Ints, Floats]:  # fmt: skip
-    """The `most` strongest links of each item, whose ratings are `entries[edges[k]:edges[k + 1]]`."""
+    """The `most` strongest links of each item k, rated at `entries[edges[k]:edges[k + 1]]`."""
     sizes = np.zeros(len(edges) - 1, np.int32)
     targets = np.empty(len(sizes) * most, np.int32)
     strengths = np.empty(len(sizes) * most, np.float32)

@@ -1,4 +1,4 @@
-"""Fitted models as plain arrays and JSON. Nothing is pickled, and no constructor runs on loading."""
+"""Fitted models as plain arrays and JSON. Nothing is pickled, and loading runs no constructor."""
 
 import dataclasses
 import io

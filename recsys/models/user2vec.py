@@ -156,7 +156,7 @@ def sentences_of(history: Interactions) -> sp.csr_array:
 
 
 def _any(vectors: Floats) -> NDArray[np.bool_]:
-    return np.any(vectors, axis=1, keepdims=True)
+    return np.asarray(vectors.any(axis=1, keepdims=True))
 
 
 def _centre(vectors: Floats) -> Floats:

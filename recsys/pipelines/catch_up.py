@@ -53,7 +53,7 @@ def _refresh(
         active, history = serving.has_just_rated(history), history.over(serving.items)
         exclusions = Exclusions.of(serving.items, found.blocked, found.hidden, serving.repeats)
         for blend, chosen in ((serving.fresh, active), (serving.nightly, ~active)):
-            for rows, _ in serving.rows_for(
+            for rows, _, _ in serving.rows_for(
                 blend, history.rows(np.flatnonzero(chosen)), exclusions
             ):
                 batches += results.pack_fresh(store, run_id, rows)

@@ -1,4 +1,4 @@
-"""From ratings to blends that are ready to serve: hold out, fit, tune, rank, check, fit the rest."""
+"""From ratings to blends that can be served: hold out, tune, fit, rank, check, fit the rest."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -140,7 +140,9 @@ def _judge(
         instead = ranking[0]
         lists[BLEND] = lists[instead]
     for name, items in lists.items():
-        metrics += measure(name, moment, items, cases, held.past)
+        main = name in (BLEND, *trial.models, *BASELINES)
+        figures = measure(name, moment, items, cases, held.past)
+        metrics += [figure for figure in figures if main or figure.metric == "ndcg"]
     baselines = [name for name in ranking if name in BASELINES]
     return Verdict(weights, instead, baselines[0])
 

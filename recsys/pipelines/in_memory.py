@@ -40,7 +40,8 @@ class Recommender:
     settings: Settings
 
     def __repr__(self) -> str:
-        return f"<Recommender: {', '.join(self.fitted.nightly.models)} on {len(self.ratings):,} ratings>"
+        models = ", ".join(self.fitted.nightly.models)
+        return f"<Recommender: {models} on {len(self.ratings):,} ratings>"
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -55,7 +56,7 @@ class Recommender:
         model: str | None = None,
         blocked: Collection[Any] = (),
     ) -> pd.DataFrame:
-        """The columns of `recommendations`, for these users or all. A stranger gets popular items."""
+        """The columns of `recommendations`, for some users or all. Strangers get popular items."""
         history = self.ratings
         if users is not None:
             ids = pd.Index([users] if isinstance(users, str | int | np.integer) else list(users))
@@ -69,7 +70,7 @@ class Recommender:
     def recommend_from(
         self, ratings: Rows, n: int = 10, *, model: str | None = None, blocked: Collection[Any] = ()
     ) -> pd.DataFrame:
-        """As `refresh` does: for users who have just rated, new or not, from their whole history."""
+        """As `refresh` does: for users who have just rated, from their whole history."""
         table = one_per_pair(read_ratings(ratings, self.settings))
         history = Interactions.from_table(table, self.ratings.scale).over(self.ratings.items)
         return self._lists(self.fitted.fresh, history, n, model, blocked)

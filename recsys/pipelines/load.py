@@ -57,24 +57,36 @@ def load(
     with _nothing_loaded(), threads(settings.threads):
         with stage("Reading"):
             if movielens is not None:
-                ratings, items = read_movielens(Path(movielens), settings.files)
+                tables = read_movielens(Path(movielens), settings.files)
             else:
-                ratings = None if ratings is None else read_ratings(ratings, settings)
-                items = None if items is None else read_items(items, settings)
-        with transaction(settings, ratings, items, dry_run) as (store, connection, created):
-            settled = settle_scale(ratings, settings, scales.read(store, connection))
-            ratings_tally = items_tally = None
-            given = distinct = kept = unrated = 0
-            known = inputs.forgotten_users(store, connection)
-            if ratings is not None:
-                given, ratings = len(ratings), one_per_pair(in_id_types(store, ratings))
-                distinct, ratings = len(ratings), inputs.without_users(ratings, known)
-                kept, unrated = len(ratings), ratings["rating"].null_count
-                ratings_tally = merge_ratings(store, connection, ratings, replace, created)
-            if items is not None:
-                items = one_per_item(in_id_types(store, items))
-                items_tally = merge_items(store, connection, items, replace)
-            finish(store, connection, settled, known)
+                tables = (
+                    None if ratings is None else read_ratings(ratings, settings),
+                    None if items is None else read_items(items, settings),
+                )
+        return _merge(settings, *tables, replace, dry_run)
+
+
+def _merge(
+    settings: Settings,
+    ratings: pa.Table | None,
+    items: pa.Table | None,
+    replace: bool,
+    dry_run: bool,
+) -> Loaded:
+    with transaction(settings, ratings, items, dry_run) as (store, connection, created):
+        settled = settle_scale(ratings, settings, scales.read(store, connection))
+        ratings_tally = items_tally = None
+        given = distinct = kept = unrated = 0
+        known = inputs.forgotten_users(store, connection)
+        if ratings is not None:
+            given, ratings = len(ratings), one_per_pair(in_id_types(store, ratings))
+            distinct, ratings = len(ratings), inputs.without_users(ratings, known)
+            kept, unrated = len(ratings), ratings["rating"].null_count
+            ratings_tally = merge_ratings(store, connection, ratings, replace, created)
+        if items is not None:
+            items = one_per_item(in_id_types(store, items))
+            items_tally = merge_items(store, connection, items, replace)
+        finish(store, connection, settled, known)
     counts = given - distinct, distinct - kept, unrated
     return Loaded(ratings_tally, items_tally, *counts, settled.scale, dry_run)
 

@@ -20,6 +20,10 @@ class Refreshed:
 
 def refresh(settings: Settings) -> Refreshed:
     with open_store(settings) as store, leased(store, "refresh") as lease:
+        if settings.source:
+            from recsys.pipelines import mirror
+
+            mirror.before_refresh(store)
         run_id, behind = store.db.read(lambda connection: _live_run(store, connection))
         if not behind:
             return Refreshed(run_id, 0)

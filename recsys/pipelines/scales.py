@@ -1,6 +1,5 @@
 """Settles what a like is: by the settings, else as before, else by the ratings."""
 
-import logging
 from contextlib import suppress
 
 import pyarrow as pa
@@ -11,12 +10,12 @@ from recsys.errors import BadData
 from recsys.scale import Scale
 from recsys.settings import Settings
 
-log = logging.getLogger("recsys")
+UNSETTLED = Settled()
 NO_RATINGS = Scale.of(1)  # every row is a like, whatever the scale
 
 
 def settle_scale(
-    ratings: pa.Table | None, settings: Settings, before: Settled = Settled()
+    ratings: pa.Table | None, settings: Settings, before: Settled = UNSETTLED
 ) -> Settled:
     top = settings.scale or (before.scale.top if before.scale else None)
     by_setting = before.by_setting or settings.scale is not None

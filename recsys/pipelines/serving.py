@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import Flags, Ints
+from recsys.arrays import Flags
 from recsys.db.results import Rows
 from recsys.interactions import Interactions
 from recsys.models import packing
@@ -17,6 +17,7 @@ from recsys.models.user2vec import Pool
 from recsys.pipelines.columns import ids_of, list_columns, vector_column
 from recsys.ranking.blend import Blend, Recommendations, recommend
 from recsys.ranking.exclusions import Exclusions
+from recsys.ranking.lists import Lists
 from recsys.scale import Scale
 
 SPARE = 10  # entries past the end of a list, which move up as others are filtered out
@@ -36,12 +37,12 @@ class Serving:
 
     def rows_for(
         self, blend: Blend, history: Interactions, exclusions: Exclusions
-    ) -> Iterator[tuple[Rows, Ints]]:
-        """For each block of users: its rows, and the items that those users are shown."""
+    ) -> Iterator[tuple[Rows, Interactions, Lists]]:
+        """For each block of users: its rows, its histories, and the lists that it is shown."""
         items = ids_of(self.items)
 
-        def take(block: Recommendations) -> tuple[Rows, Ints]:
-            return list(self._rows(block, items)), block.served.items[:, : self.top_n]
+        def take(block: Recommendations) -> tuple[Rows, Interactions, Lists]:
+            return list(self._rows(block, items)), block.history, block.served.first(self.top_n)
 
         return recommend(blend, history, exclusions, self.top_n + SPARE, take)
 

@@ -20,12 +20,14 @@ from recsys.interactions import Interactions
 from recsys.models import packing
 from recsys.models.contract import Model
 from recsys.models.sources import model_named
+from recsys.pipelines import mirror
 from recsys.pipelines.catch_up import catch_up
 from recsys.pipelines.fitting import Fitted, K, fit_blends
 from recsys.pipelines.history import Run, describe
 from recsys.pipelines.item_rows import item_rows
 from recsys.pipelines.reading import Inputs, read_inputs
 from recsys.pipelines.serving import Serving, scrub
+from recsys.pipelines.summary import Summary
 from recsys.progress import Timings, log_run, stage, watching
 from recsys.ranking.blend import recommend
 from recsys.settings import Settings
@@ -40,8 +42,10 @@ def train(
 ) -> Run:
     """`models` stand in for the setting of that name. `force` publishes whatever the gate says."""
     models = models or {name: model_named(name, settings) for name in settings.models}
+    mirror.create_schema(settings)
     with open_store(settings) as store, leased(store, "train") as lease, threads(settings.threads):
         with _open_run(lease, force) as (run_id, timings):
+            mirror.before_train(store, force)
             recent, choices = store.db.read(lambda connection: _recent_runs(store, connection))
             data = read_inputs(store)
             _note(lease, run_id, **_counts(data.ratings))
@@ -178,18 +182,21 @@ def _write(lease: Lease, run_id: int, serving: Serving, data: Inputs) -> None:
     store, ratings = lease.store, data.ratings
     with stage("Storing the models"):
         results.write_models(lease, run_id, packing.pack(serving))
+    summary = Summary(serving, data)
     shown = np.zeros(len(ratings.items) + 1, np.int32)  # the first counts padding
     with stage("Writing users' lists", len(ratings.users)) as writing:
-        for rows, items in serving.rows_for(serving.nightly, ratings, data.exclusions):
+        for rows, history, lists in serving.rows_for(serving.nightly, ratings, data.exclusions):
             results.write(lease, run_id, rows)
-            shown += np.bincount(items.ravel() + 1, minlength=len(shown))
-            writing.advance(len(items))
+            shown += np.bincount(lists.items.ravel() + 1, minlength=len(shown))
+            summary.add(history, lists)
+            writing.advance(len(history.users))
     with stage("Writing items' lists"):
         for name, table in item_rows(
             serving, ratings, data.catalogue, shown[1:], store.db.settings.topics
         ):
             for block in row_blocks(len(table), ITEM_ROWS_AT_ONCE):
                 results.write(lease, run_id, [(name, table[block])])
+    summary.write(lease, run_id)
     _note(lease, run_id, blocked_seen=data.blocked_digest)
     store.db.write(
         lambda connection: store.db.analyse(connection, [*store.tables.results, store.tables.state])

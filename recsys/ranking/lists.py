@@ -27,6 +27,9 @@ class Lists:
             best.items.copy(), best.scores.copy(), reasons, np.full_like(best.items, NO_ITEM)
         )
 
+    def first(self, n: int) -> "Lists":
+        return Lists(*(part[:, :n] for part in vars(self).values()))
+
     def top_up(self, popular: Shared, excluded: Excluded) -> None:
         """Fill short rows with popular items, scored no higher than what stands before them."""
         empty = self.items == NO_ITEM

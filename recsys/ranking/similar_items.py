@@ -27,13 +27,13 @@ def similar_items(
     n: int,
     items: Ints | None = None,
 ) -> Lists:
-    """For `items`, or all. By cosine, discounted by support; then the popular items of the item's categories; then
-    those of all. Only a cosine has a score above 0."""
+    """For `items`, or all. By cosine, discounted by support; then the popular items of the
+    item's categories; then those of all. Only a cosine has a score above 0."""
     if vectors is None:
         vectors = np.zeros((len(likes), 1), np.float32)
     wanted = np.arange(len(likes), dtype=np.int32) if items is None else items
     directions = unit(vectors) * (likes >= FEWEST_LIKES)[:, None]
-    by_taste = Dots(directions * (likes / (likes + DOUBT))[:, None])
+    by_taste = Dots(directions * (likes / (likes + DOUBT)).astype(np.float32)[:, None])
     by_category = Sums(_category_favourites(catalogue, popular, blocked, 5 * n))
 
     def nearest(block: slice) -> Lists:

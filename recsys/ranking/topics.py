@@ -24,7 +24,7 @@ def find_topics(vectors: Floats | None, likes: Ints, catalogue: Catalogue, most:
     of_items = np.full(len(likes), NO_TOPIC, np.int32)
     if vectors is None:
         return Topics(of_items, [])
-    items = np.argsort(-likes, kind="stable")
+    items = np.argsort(-likes, kind="stable").astype(np.int32)
     items = items[(likes[items] >= FEWEST_LIKES) & vectors[items].any(axis=1)]
     if not len(items):
         return Topics(of_items, [])

@@ -20,6 +20,7 @@ from recsys.errors import BadSettings, MissingInput
 from recsys.settings.files import FileSettings
 from recsys.settings.models import LfmSettings, LfmSgdSettings, User2VecSettings
 from recsys.settings.section import IdType
+from recsys.settings.source import SourceSettings
 
 DEFAULT_FILE = Path("recsys.toml")
 
@@ -67,6 +68,7 @@ class Settings(BaseSettings):
     lfm_sgd: LfmSgdSettings = LfmSgdSettings()
     user2vec: User2VecSettings = User2VecSettings()
     files: FileSettings = FileSettings()
+    source: SourceSettings | None = None
 
     def __init__(self, **given: Any) -> None:
         _check_variables()

@@ -1,0 +1,6 @@
+from .job import Job, command
+
+
+@command
+def init(job: Job) -> None:
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+from .job import Job, command
+
+
+@command
+def report(job: Job) -> None:
+    raise NotImplementedError

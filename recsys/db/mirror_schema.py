@@ -1,0 +1,10 @@
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.types import TypeEngine
+
+
+def declare(
+    metadata: sa.MetaData, user: TypeEngine[Any], item: TypeEngine[Any], arrays: bool
+) -> None:
+    pass

@@ -1,0 +1,5 @@
+from recsys.settings.section import Section
+
+
+class SourceSettings(Section):
+    pass

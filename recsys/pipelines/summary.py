@@ -1,16 +1,112 @@
+"""Sums up a run's lists for dashboards, and counts how well the last run's lists did."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import sqlalchemy as sa
+
+from recsys.arrays import Flags, Ints
+from recsys.dashboard import figures
+from recsys.dashboard.figures import TOP
+from recsys.db import dashboard_summaries as summaries
+from recsys.db import results, runs
 from recsys.db.leases import Lease
+from recsys.db.store import Store
 from recsys.interactions import Interactions
+from recsys.pipelines.columns import ids_of
 from recsys.pipelines.reading import Inputs
 from recsys.pipelines.serving import Serving
+from recsys.progress import stage
 from recsys.ranking.lists import Lists
+from recsys.reasons import REASONS
+from recsys.search.shortlist import NO_ITEM
+
+# Reading stored lists back is what costs time, so these figures take at most so many users.
+USERS_COMPARED = 2000
+USERS_SCORED = 10_000
 
 
 class Summary:
     def __init__(self, serving: Serving, data: Inputs) -> None:
-        pass
+        self._serving, self._data, self._ratings = serving, data, data.ratings
+        self.shown = np.zeros(len(data.ratings.items), np.int64)  # in how many lists each item is
+        self._reasons = np.zeros(len(REASONS), np.int64)
+        self._compared = _sample(np.arange(len(data.ratings.users), dtype=np.int32), USERS_COMPARED)
+        self._tops: list[Ints] = []
+        self._users_added = 0
 
     def add(self, history: Interactions, lists: Lists) -> None:
-        pass
+        """Takes every block of users, in order."""
+        listed = lists.items != NO_ITEM
+        np.add.at(self.shown, lists.items[listed], 1)
+        self._reasons += np.bincount(lists.reasons[listed], minlength=len(REASONS))
+        rows = self._compared - self._users_added
+        self._tops.append(lists.items[rows[(rows >= 0) & (rows < len(history.users))], :TOP])
+        self._users_added += len(history.users)
 
     def write(self, lease: Lease, run_id: int) -> None:
-        pass
+        """While the last run is still live."""
+        store, ratings = lease.store, self._ratings
+        with stage("Summing up for dashboards"):
+            change, outcome = store.db.read(
+                lambda sql: (self._change(store, sql), self._outcome(store, sql, run_id))
+            )
+            summary = {
+                "newest_rating": int(ratings.times[ratings.starts[1:] - 1].max()) or None,
+                "entries": int(self.shown.sum()),
+                "items_recommended": int(np.count_nonzero(self.shown)),
+                **change,
+            }
+            mixes = figures.mixes(self.shown, self._reasons, ratings, self._data.catalogue)
+            summaries.write(lease, run_id, summary, [asdict(mix) for mix in mixes], outcome)
+            if self._serving.blocked.any():
+                blocked = pa.table({"item_id": ids_of(ratings.items[self._serving.blocked])})
+                results.write(lease, run_id, [("run_blocked_items", blocked)])
+
+    def _change(self, store: Store, connection: sa.Connection) -> dict[str, Any]:
+        """Since the run that users have been seeing."""
+        if store.state(connection).live_run_id is None:
+            return {}
+        live = runs.live(store, connection)
+        before, listed = self._tops_of(store, connection, live, self._compared)
+        changed = figures.changed(np.vstack(self._tops)[listed], before[listed])
+        return {"compared_run_id": live.run_id, "changed": changed}
+
+    def _outcome(
+        self, store: Store, connection: sa.Connection, run_id: int
+    ) -> dict[str, Any] | None:
+        """Of the run published last, even if it was rolled back: so each is scored just once."""
+        last_id = runs.last_success(store, connection)
+        moment = summaries.newest_rating(store, connection, last_id)
+        if moment is None or not (last := runs.find(store, connection, last_id)).kept:
+            return None
+        active = figures.active_since(self._ratings, moment)
+        users = _sample(active, USERS_SCORED)
+        tops, listed = self._tops_of(store, connection, last, users)
+        history, n = self._ratings.rows(users[listed]), min(TOP, last.settings["top_n"])
+        depth = n + int(history.sizes.max(initial=0))
+        popular = pd.Index(
+            summaries.popular_then(store, connection, last_id, depth), history.items.dtype
+        )
+        counts = figures.outcome(
+            history, moment, tops[listed, :n], popular, last.settings["repeats"]
+        )
+        sampled = len(users) < len(active)
+        return {"run_id": last_id, "scored_by_run_id": run_id, "sampled": sampled, **counts}
+
+    def _tops_of(
+        self, store: Store, connection: sa.Connection, run: runs.Record, rows: Ints
+    ) -> tuple[Ints, Flags]:
+        users = self._ratings.users[rows]
+        stored = summaries.first_published(store, connection, run, users.tolist(), TOP)
+        return figures.as_positions(stored, users, self._ratings.items)
+
+
+def _sample(rows: Ints, most: int) -> Ints:
+    """In their order."""
+    if len(rows) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

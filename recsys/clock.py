@@ -27,7 +27,7 @@ class Clock:
         later = len(known) - np.searchsorted(known, moments, "right")
         return cls(moments.astype(np.float64), later / len(known))
 
-    def ages(self, times: Seconds) -> Doubles:
+    def ages(self, times: Seconds | Doubles) -> Doubles:
         """An unknown time counts as the oldest."""
         ages: Doubles = np.interp(times, self.moments, self.marks, left=1)
         return ages

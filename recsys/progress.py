@@ -1,10 +1,13 @@
 """Stages of long work. The library names them; a command decides how they are shown."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import TypeVar
+
+Step = TypeVar("Step")
 
 
 @dataclass(eq=False)
@@ -40,6 +43,7 @@ class Timings(Watcher):
 
 
 current_run: ContextVar[int | None] = ContextVar("run", default=None)
+_stage: ContextVar[Stage | None] = ContextVar("stage", default=None)
 _watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
 
 
@@ -70,11 +74,21 @@ def stage(name: str, total: int | None = None) -> Iterator[Stage]:
     """Stages within a stage are its own business, and are not shown."""
     current, start = Stage(name, total, watchers=_watchers.get()), time.perf_counter()
     current.advance(0)
-    token = _watchers.set(())
+    watchers, outer = _watchers.set(()), _stage.set(current)
     try:
         yield current
     finally:
-        _watchers.reset(token)
+        _watchers.reset(watchers)
+        _stage.reset(outer)
     current.seconds = time.perf_counter() - start
     for watcher in current.watchers:
         watcher.ended(current)
+
+
+def steps(each: Collection[Step]) -> Iterator[Step]:
+    """Yields them, as the progress of the stage that is open."""
+    current = _stage.get() or Stage("")
+    current.total, current.done = len(each), 0
+    for step in each:
+        yield step
+        current.advance()

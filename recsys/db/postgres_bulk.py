@@ -2,37 +2,39 @@
 
 import binascii
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from recsys.blocks import map_blocks, threads
+from recsys.blocks import map_blocks, row_blocks, threads
 from recsys.db.database import Database
 
 HEADER, TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 NULL = b"\xff\xff\xff\xff"
 YEAR_2000 = 946_684_800_000_000  # Postgres counts microseconds from there
-NO_TIME = np.iinfo(np.int64).min  # how it sends -infinity
 ROWS_AT_ONCE = 1 << 17
-PAGES_AT_ONCE = 4096
+PAGES_AT_ONCE = 4096  # by one connection
+PAGES_IN_A_QUERY = 256  # an answer that fits the processor's cache takes the server half the time
 MOST_READERS = 4
-# Each type's oid, and the layout of its values where they have a fixed one.
-TYPES: list[tuple[type[Any], int, str | None]] = [
-    (sa.Boolean, 16, "?"),
-    (sa.SmallInteger, 21, ">i2"),
-    (sa.BigInteger, 20, ">i8"),
-    (sa.Integer, 23, ">i4"),
-    (sa.REAL, 700, ">f4"),
-    (sa.Double, 701, ">f8"),
-    (sa.DateTime, 1184, ">i8"),
-    (sa.Uuid, 2950, "V16"),
-    (sa.LargeBinary, 17, None),
-    (sa.Text, 25, None),
-]
+# Each type's oid, the layout of its values where they have a fixed one, and its send function.
+TYPES: dict[type[Any], tuple[int, str | None, str]] = {
+    sa.Boolean: (16, "?", "boolsend"),
+    sa.SmallInteger: (21, ">i2", "int2send"),
+    sa.BigInteger: (20, ">i8", "int8send"),
+    sa.Integer: (23, ">i4", "int4send"),
+    sa.REAL: (700, ">f4", "float4send"),
+    sa.Double: (701, ">f8", "float8send"),
+    sa.DateTime: (1184, ">i8", "timestamptz_send"),
+    sa.Uuid: (2950, "V16", "uuid_send"),
+    sa.LargeBinary: (17, None, "byteasend"),
+    sa.Text: (25, None, "textsend"),
+}
 
 
 class PostgresBulk:
@@ -59,75 +61,81 @@ class PostgresBulk:
         self, connection: sa.Connection, table: sa.Table, where: sa.ColumnElement[bool] | None
     ) -> pa.Table:
         """A whole table is read in ranges of pages, by connections that share one snapshot."""
+        query = _columns_of(table)
         if where is not None:
-            return _read_columns(self.database, connection, table, where)
+            return _parse(table, [self.database.fetch(connection, query.where(where)).fetchone()])
         size = f"pg_relation_size('{table.name}') / current_setting('block_size')::int"
         pages = connection.exec_driver_sql(f"SELECT {size}").scalar_one()
+        ranged = str(query.where(sa.text("ctid >= $1::tid AND ctid < $2::tid")).compile(connection))
+
+        def read_pages(reader: sa.Connection, block: slice) -> pa.Table:
+            reader.exec_driver_sql("SET LOCAL enable_seqscan = off")
+            driver: Any = reader.connection.driver_connection
+            cursor = psycopg.RawCursor(driver)
+            edges = [*range(block.start, block.stop, PAGES_IN_A_QUERY), block.stop]
+            spans = pairwise(f"({page},0)" for page in edges)
+            return _parse(table, [cursor.execute(ranged, s, binary=True).fetchone() for s in spans])
+
         if pages <= PAGES_AT_ONCE:
-            return _read_columns(self.database, connection, table, sa.true())
+            return read_pages(connection, slice(0, pages + 1))
         snapshot = connection.scalar(sa.select(sa.func.pg_export_snapshot()))
 
-        def read_range(first: int) -> pa.Table:
-            span = sa.text(f"ctid >= '({first},0)' AND ctid < '({first + PAGES_AT_ONCE},0)'")
+        def read_apart(block: slice) -> pa.Table:
             with self.database.reading() as reader:
-                reader.exec_driver_sql(
-                    f"SET TRANSACTION SNAPSHOT '{snapshot}'; SET LOCAL enable_seqscan = off"
-                )
-                return _read_columns(self.database, reader, table, span)
+                reader.exec_driver_sql(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
+                return read_pages(reader, block)
 
         with threads(MOST_READERS):
-            return pa.concat_tables(map_blocks(read_range, range(0, pages, PAGES_AT_ONCE)))
+            return pa.concat_tables(map_blocks(read_apart, row_blocks(pages, PAGES_AT_ONCE)))
 
 
-def _read_columns(db: Database, connection: sa.Connection, table: sa.Table, where: Any) -> pa.Table:
-    """Each column arrives as one value, which spares the server a message for every row."""
+def _columns_of(table: sa.FromClause) -> sa.Select[Any, Any, Any, Any]:
+    """Each column as one value, which spares the server a message for every row."""
 
     def gathered(column: sa.ColumnElement[Any], null: str | None = None) -> sa.ColumnElement[Any]:
-        if isinstance(column.type, sa.Text):  # text holds no NUL, so that can part the ids
-            return sa.func.string_agg(sa.func.textsend(column), sa.text(r"decode('00', 'hex')"))
-        filled = sa.func.coalesce(column, sa.text(null)) if null else column
-        return sa.func.array_send(sa.func.array_agg(filled))
+        _, layout, send = _type_of(column.type)
+        value = sa.func.coalesce(column, sa.text(null)) if null else column
+        between = sa.null() if layout else sa.text("decode('00', 'hex')")  # text holds no NUL
+        return sa.func.string_agg(getattr(sa.func, send)(value), between)
 
     c = table.c
-    query = sa.select(
-        gathered(c.user_id),
-        gathered(c.item_id),
-        gathered(c.rating, "'NaN'"),
-        gathered(c.rated_at, "'-infinity'"),
-    ).where(where)
-    users, items, ratings, times = db.fetch(connection, query).fetchone()
-    moments = _values(times, ">i8")
-    endless = (moments == NO_TIME) | (moments == np.iinfo(np.int64).max)
-    return pa.table(
-        {
-            "user_id": _ids(users, c.user_id.type),
-            "item_id": _ids(items, c.item_id.type),
-            "rating": pa.array(_values(ratings, ">f4"), from_pandas=True),
-            "rated_at": pa.array(moments + YEAR_2000, pa.timestamp("us", "UTC"), mask=endless),
-        }
-    )
+    times = gathered(c.rated_at, "'-infinity'")
+    return sa.select(gathered(c.user_id), gathered(c.item_id), gathered(c.rating, "'NaN'"), times)
 
 
-def _values(array: bytes | None, layout: str) -> NDArray[Any]:
-    """Of a binary array without nulls: a header of 20 bytes, then each value after its length."""
-    fields = np.frombuffer(array or bytes(20), [("length", ">i4"), ("value", layout)], offset=20)
-    return fields["value"].astype(np.dtype(layout).newbyteorder("="))
+def _parse(table: sa.FromClause, answers: list[Any]) -> pa.Table:
+    users, items, ratings, times = ([a[k] for a in answers if a[k] is not None] for k in range(4))
+    moments, limits = _values(times, table.c.rated_at.type), np.iinfo(np.int64)
+    endless = (moments == limits.min) | (moments == limits.max)
+    moments += YEAR_2000
+    columns = {
+        "user_id": _ids(users, table.c.user_id.type),
+        "item_id": _ids(items, table.c.item_id.type),
+        "rating": pa.array(_values(ratings, table.c.rating.type), from_pandas=True),
+        "rated_at": pa.array(
+            moments, pa.timestamp("us", "UTC"), endless if endless.any() else None
+        ),
+    }
+    return pa.table(columns)
 
 
-def _ids(gathered: bytes | None, kind: Any) -> pa.Array:
-    layout = _type_of(kind)[1]
-    if layout is None:
-        whole = pa.array([gathered], pa.binary())
-        return pc.split_pattern(whole, b"\0").flatten().cast(pa.string())
-    values = _values(gathered, layout)
-    if not isinstance(kind, sa.Uuid):
-        return pa.array(values.astype(np.int64, copy=False))
-    digits = np.frombuffer(binascii.hexlify(values.tobytes()), np.uint8).reshape(-1, 32)
-    return _binary(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)).view(pa.string())
+def _values(pieces: list[bytes], kind: Any) -> NDArray[Any]:
+    layout = np.dtype(_type_of(kind)[1])
+    parts = [np.frombuffer(piece, layout) for piece in [b"", *pieces]]
+    return np.concatenate(parts, dtype=layout.newbyteorder("="))
 
 
-def _type_of(kind: Any) -> tuple[int, str | None]:
-    return next((oid, layout) for base, oid, layout in TYPES if isinstance(kind, base))
+def _ids(pieces: list[bytes], kind: Any) -> pa.Array:
+    if isinstance(kind, sa.Text):
+        return pc.split_pattern(pa.array(pieces, pa.binary()), b"\0").flatten().cast(pa.string())
+    if isinstance(kind, sa.Uuid):
+        digits = np.frombuffer(binascii.hexlify(b"".join(pieces)), np.uint8).reshape(-1, 32)
+        return _binary(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)).view(pa.string())
+    return pa.array(_values(pieces, kind).astype(np.int64, copy=False))
+
+
+def _type_of(kind: Any) -> tuple[int, str | None, str]:
+    return next(facts for base, facts in TYPES.items() if isinstance(kind, base))
 
 
 def _fields(values: pa.Array, kind: Any) -> pa.Array:

@@ -10,9 +10,8 @@ from recsys.evaluation.holdout import Cases
 from recsys.evaluation.judging import lists_for, scores_of
 from recsys.evaluation.metrics import clearly_better
 from recsys.interactions import Interactions
-from recsys.models.lfm import Factors, Lfm
+from recsys.models.lfm import Factors, Lfm, sample_users
 from recsys.models.popularity import Popular
-from recsys.progress import stage
 from recsys.ranking.blend import Blend
 
 MOST_LIKES = 2_000_000  # past this, trials fit a sample of users
@@ -47,35 +46,31 @@ def tune(
     if not moves or sum(map(len, cases)) < 20:
         return model.model_copy(update={"weight": weight, "penalty": penalty}), None
 
-    share = min(1.0, MOST_LIKES / past.likes.nnz)
-    sample = past
-    if share < 1:
-        sample = past.rows(np.flatnonzero(np.random.default_rng(0).random(past.shape[0]) < share))
+    sample = sample_users(past, MOST_LIKES)
     popular = Popular().fit(sample)
 
     def attempt(weight: float, penalty: float, start: Factors | None) -> Trial:
-        # The singular values of a sample, which the penalty is weighed against, shrink by √share.
+        scaled = model.for_sample(weight, penalty, sample, past)
         sweeps = min(model.sweeps, TRIAL_SWEEPS) if start else model.sweeps
-        settings = {"weight": weight, "penalty": penalty * share**0.5, "sweeps": sweeps}
-        factors = model.model_copy(update=settings).fit(sample, start)
+        factors = scaled.model_copy(update={"sweeps": sweeps}).fit(sample, start)
         blend = Blend({"lfm": factors}, ("lfm",), popular)
         scores = [scores_of(lists_for(blend, c, ["lfm"], DEPTH)["lfm"], c) for c in cases if len(c)]
-        tuning.advance()
         return Trial(weight, penalty, factors, np.concatenate(scores))
 
-    with stage("Tuning lfm") as tuning:
-        best = attempt(weight, penalty, None)
-        untried = list(moves)
-        while untried and tuning.done < MOST_TRIALS:
-            move = untried.pop(0)
-            weight = float(np.clip(best.weight * move[0], 1, 10_000))
-            trial = attempt(weight, best.penalty * move[1], best.factors)
-            # A penalty that crushes every factor leaves no slope to climb.
-            stuck = move[1] < 1 and not best.factors.item_vectors[:, 1:].any()
-            if stuck or clearly_better(trial.scores, best.scores, errors=1):
-                back = 1 / move[0], 1 / move[1]
-                others = [m for m in moves if m != move and not np.allclose(m, back)]
-                best, untried = trial, [move, *others]
+    best = attempt(weight, penalty, None)
+    untried = list(moves)
+    for _ in range(MOST_TRIALS):
+        if not untried:
+            break
+        move = untried.pop(0)
+        weight = float(np.clip(best.weight * move[0], 1, 10_000))
+        trial = attempt(weight, best.penalty * move[1], best.factors)
+        # A penalty that crushes every factor leaves no slope to climb.
+        stuck = move[1] < 1 and not best.factors.item_vectors[:, 1:].any()
+        if stuck or clearly_better(trial.scores, best.scores, errors=1):
+            back = 1 / move[0], 1 / move[1]
+            others = [m for m in moves if m != move and not np.allclose(m, back)]
+            best, untried = trial, [move, *others]
     chosen = {"weight": round(best.weight, 3), "penalty": float(f"{best.penalty:.4g}")}
     return model.model_copy(
         update={k: getattr(model, k) or v for k, v in chosen.items()}

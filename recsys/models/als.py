@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from recsys.arrays import Doubles, Floats, Ints, aligned, aligned_zeros
 from recsys.blocks import each_block, entry_blocks, map_blocks, row_blocks
 from recsys.compiled import inlined, kernel, prefetch
-from recsys.progress import stage
+from recsys.progress import steps
 
 AHEAD = 8  # likes, whose vectors are fetched while this one is worked on
 STEPS_PER_SWEEP = 2
@@ -27,17 +27,15 @@ def factorise(
     users = aligned_zeros(likes.shape[0], items.shape[1])
     items = aligned(items @ np.linalg.eigh(_gramian(items))[1])
     explained = 0.0
-    with stage("Fitting lfm") as fitting:
-        for sweep in range(sweeps):
-            solve(likes, items, users, weight, penalty, STEPS_PER_SWEEP + (sweep == 0))
-            _balance(users, items)
-            before = explained
-            explained = solve(likers, users, items, weight, penalty, STEPS_PER_SWEEP)
-            explained -= penalty * float(squares(users).sum())
-            _balance(users, items)
-            fitting.advance()
-            if before > 0 and explained - before < SETTLED * explained:
-                break
+    for sweep in steps(range(sweeps)):
+        solve(likes, items, users, weight, penalty, STEPS_PER_SWEEP + (sweep == 0))
+        _balance(users, items)
+        before = explained
+        explained = solve(likers, users, items, weight, penalty, STEPS_PER_SWEEP)
+        explained -= penalty * float(squares(users).sum())
+        _balance(users, items)
+        if before > 0 and explained - before < SETTLED * explained:
+            break
     return items
 
 
@@ -47,7 +45,7 @@ def solve(
     rows: Floats,
     weight: float,
     penalty: float,
-    steps: int,
+    most_steps: int,
     diagonal: Floats | None = None,
 ) -> float:
     """Move `rows` toward their solutions, in place; return how far the loss is below that of
@@ -57,7 +55,7 @@ def solve(
 
     def work(block: slice) -> float:
         edges = starts[block.start : block.stop + 1]
-        return _solve_rows(edges, columns, fixed, base, np.float32(weight), steps, rows[block])
+        return _solve_rows(edges, columns, fixed, base, np.float32(weight), most_steps, rows[block])
 
     return sum(map_blocks(work, entry_blocks(starts, 100_000)))
 
@@ -103,7 +101,7 @@ def _rotate(vectors: Floats, basis: Doubles) -> None:
 
 @kernel
 def _solve_rows(
-    starts: Ints, columns: Ints, fixed: Floats, base: Floats, weight: np.float32, steps: int,
+    starts: Ints, columns: Ints, fixed: Floats, base: Floats, weight: np.float32, most_steps: int,
     rows: Floats,
 ) -> float:  # fmt: skip
     """Jacobi-preconditioned conjugate gradients for each row."""
@@ -124,7 +122,7 @@ def _solve_rows(
             direction[f] = scale[f] * residual[f]
             energy += direction[f] * residual[f]
         enough = np.float32(1e-6) * energy + np.float32(1e-30)
-        for _ in range(steps):
+        for _ in range(most_steps):
             if energy <= enough:
                 break
             _pull(own, fixed, direction, image)

@@ -13,6 +13,7 @@ from recsys.search.dots import Dots, dots_of_pairs, strongest
 from recsys.settings.models import LfmSettings
 
 FOLD_IN_STEPS = 12  # at most; a row stops once it is solved
+SAMPLED_LIKES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Factors(Indexed):
     item_vectors: Floats  # their Gramian is diagonal
     weight: float
     penalty: float
+    likes: int  # how many it was fitted on
 
     @cached_property
     def index(self) -> Dots:
@@ -58,15 +60,31 @@ class Factors(Indexed):
 
 class Lfm(LfmSettings):
     def fit(self, ratings: Interactions, start: Factors | None = None) -> Factors:
-        weight, penalty = self.guess(ratings)
-        noise = np.random.default_rng(self.seed).random(
-            (len(ratings.items), self.factors), np.float32
-        )
-        noise *= np.float32(0.01) * (ratings.like_counts > 0)[:, None]
-        # Noise in the factors that are zero lets a smaller penalty bring them back.
-        items = noise if start is None else np.where(start.item_vectors, start.item_vectors, noise)
-        vectors = als.factorise(ratings.likes, items, weight, penalty, self.sweeps)
-        return Factors(vectors, weight, penalty)
+        (weight, penalty), likes = self.guess(ratings), ratings.likes
+        if start is None and likes.nnz > 2 * SAMPLED_LIKES:  # the early sweeps need no more
+            sample = sample_users(ratings, SAMPLED_LIKES)
+            start = self.for_sample(weight, penalty, sample, ratings).fit(sample)
+        items = np.random.default_rng(self.seed).random((likes.shape[1], self.factors), np.float32)
+        items *= np.float32(0.01) * (ratings.like_counts > 0)[:, None]
+        sweeps = self.sweeps
+        if start is not None:
+            # Noise stays in the factors that are zero, so that a smaller penalty can revive them.
+            grown = start.item_vectors * np.float32((likes.nnz / start.likes) ** 0.25)
+            items = np.where(grown, grown, items)
+            if (start.weight, start.penalty) == (
+                weight,
+                penalty,
+            ) and 0.95 < start.likes / likes.nnz < 1:
+                sweeps = 1
+        vectors = als.factorise(likes, items, weight, penalty, sweeps)
+        return Factors(vectors, weight, penalty, likes.nnz)
+
+    def for_sample(
+        self, weight: float, penalty: float, sample: Interactions, ratings: Interactions
+    ) -> "Lfm":
+        """The penalty is weighed against singular values, which a sample shrinks by √share."""
+        share = sample.likes.nnz / ratings.likes.nnz
+        return self.model_copy(update={"weight": weight, "penalty": penalty * share**0.5})
 
     def guess(self, ratings: Interactions) -> tuple[float, float]:
         """Weight and penalty: as set, or else a guess from the amount of data."""
@@ -75,3 +93,12 @@ class Lfm(LfmSettings):
         # A penalty past the largest singular value of the weighted likes leaves nothing.
         most = 0.8 * weight * float(np.sqrt(ratings.like_counts.max()))
         return weight, self.penalty or min(usual, most)
+
+
+def sample_users(ratings: Interactions, likes: int) -> Interactions:
+    """Random users who have about so many likes between them; everybody, if that is all."""
+    if ratings.likes.nnz <= likes:
+        return ratings
+    order = np.random.default_rng(0).permutation(len(ratings.users))
+    enough = np.searchsorted(np.cumsum(np.diff(ratings.likes.indptr)[order]), likes)
+    return ratings.rows(np.sort(order[: enough + 1]))

@@ -14,7 +14,7 @@ from recsys.errors import BadData
 from recsys.interactions import Interactions
 from recsys.models.contract import Indexed, Items
 from recsys.models.known_users import KnownUsers
-from recsys.progress import stage
+from recsys.progress import steps
 from recsys.search.dots import Dots, strongest
 from recsys.settings.models import LfmSgdSettings
 
@@ -89,10 +89,8 @@ class LfmSgd(LfmSgdSettings):
         users[np.diff(samples.indptr) == 0] = 0  # a random vector would give random lists
         items[np.bincount(samples.indices, minlength=len(items)) == 0] = 0
         rates = (self.rate * self.decay ** np.arange(self.epochs)).astype(np.float32)
-        with stage("Fitting lfm-sgd", self.epochs) as fitting:
-            for rate in rates:
-                descend(samples, users, items, rate, self.penalty, move_items=True)
-                fitting.advance()
+        for rate in steps(rates):
+            descend(samples, users, items, rate, self.penalty, move_items=True)
         known = KnownUsers.of(ratings)
         return CosineFactors(items, averages, rates, self.penalty, first_guess, known, users)
 

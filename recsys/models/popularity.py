@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints, Seconds
+from recsys.arrays import Doubles, Flags, Floats, Ints, Seconds
 from recsys.clock import Clock
 from recsys.compiled import kernel
 from recsys.interactions import Interactions
@@ -56,10 +56,13 @@ class Trending:
 
     def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
         clock = Clock.of(ratings)
-        counted = ratings.times >= clock.time_at(12 * self.half_life)
-        entries = np.flatnonzero(counted if self.dislikes_too else counted & ratings.liked)
-        weights = 0.5 ** (clock.ages(ratings.times[entries]) / self.half_life)
-        scores = np.bincount(ratings.columns[entries], weights, len(ratings.items))
+        # Weights come from a table over the last twelve half-lives; older ones are as good as 0.
+        first, last = clock.time_at(12 * self.half_life), clock.time_at(0)
+        moments = np.linspace(first, last, min(last - first, 1 << 16) + 1)
+        weights = 0.5 ** (clock.ages(moments) / self.half_life)
+        counted = np.ones(len(ratings), bool) if self.dislikes_too else ratings.liked
+        scores = np.zeros(len(ratings.items))
+        _add_weights(ratings.columns, ratings.times, counted, first, last, weights, scores)
         return ItemScores(scores.astype(np.float32), "trending")
 
 
@@ -73,6 +76,19 @@ class Newness:
         first = _first_times(ratings.columns, ratings.times, len(ratings.items))
         scores = 0.5 ** (Clock.of(ratings).ages(first) / self.half_life)
         return ItemScores(scores.astype(np.float32), None)
+
+
+@kernel
+def _add_weights(
+    columns: Ints, times: Seconds, counted: Flags, first: int, last: int, weights: Doubles,
+    scores: Doubles,
+) -> None:  # fmt: skip
+    """`weights` are for evenly spaced times from `first` to `last`."""
+    per_second = (len(weights) - 1) / max(last - first, 1)
+    for k in range(len(columns)):
+        if times[k] >= first:
+            place = min(int((times[k] - first) * per_second), len(weights) - 1)
+            scores[columns[k]] += counted[k] * weights[place]
 
 
 @kernel

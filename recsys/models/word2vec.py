@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from recsys.arrays import Floats
 from recsys.blocks import thread_count
-from recsys.progress import Stage, stage
+from recsys.progress import steps
 from recsys.settings.models import User2VecSettings
 
 LONGEST_SENTENCE = 10_000  # gensim drops later words without a sign
@@ -54,9 +54,13 @@ def train_words(members: sp.csr_array, settings: User2VecSettings, start: Words 
         model.syn1neg[:] = start.contexts[users]
         epochs, rate = 1, rate / settings.epochs
     # Some builds of gensim print "Exception ignored in …" whenever a dot product is exactly −1.
-    with stage("Fitting user2vec", epochs) as fitting, redirect_stderr(io.StringIO()):
-        corpus = Shuffled(sentences, np.random.default_rng(settings.seed), fitting)
-        model.train(corpus, total_words=sentences.nnz, epochs=epochs, start_alpha=rate)
+    with redirect_stderr(io.StringIO()):
+        corpus = Shuffled(sentences, np.random.default_rng(settings.seed))
+        rates = np.linspace(rate, model.min_alpha, epochs + 1)
+        for first, last in steps(list(pairwise(rates))):
+            model.train(
+                corpus, total_words=sentences.nnz, epochs=1, start_alpha=first, end_alpha=last
+            )
     words.vectors[users], words.contexts[users] = model.wv.vectors, model.syn1neg
     return words
 
@@ -67,7 +71,6 @@ class Shuffled:
 
     sentences: sp.csr_array
     random: np.random.Generator
-    fitting: Stage
 
     def __iter__(self) -> Iterator[list[str]]:
         tokens = np.array([str(user) for user in range(self.sentences.shape[1])], dtype=object)
@@ -76,4 +79,3 @@ class Shuffled:
             sentence = self.random.permutation(tokens[self.sentences.indices[first:stop]]).tolist()
             parts = -(-len(sentence) // LONGEST_SENTENCE)
             yield from (sentence[part::parts] for part in range(parts))
-        self.fitting.advance()

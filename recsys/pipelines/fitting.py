@@ -99,15 +99,19 @@ def _tuned(
         if isinstance(model, Lfm) and _teaches(held) and not (model.weight and model.penalty):
             most = MOST_CASES // len(held.moments)
             cases = [held.cases(moment, users, most) for moment in held.moments]
-            tuned[name], starts[name] = tune(model, held.past, cases, last.get(name))
+            with stage(f"Tuning {name}"):
+                tuned[name], starts[name] = tune(model, held.past, cases, last.get(name))
     return tuned, starts
 
 
 def _fit(
     models: Mapping[str, Model], ratings: Interactions, starts: Mapping[str, Scorer | None]
 ) -> Blend:
-    scorers = {name: model.fit(ratings, starts.get(name)) for name, model in models.items()}
-    with stage("Counting what is popular"):
+    scorers = {}
+    for name, model in models.items():
+        with stage(f"Fitting {name}"):
+            scorers[name] = model.fit(ratings, starts.get(name))
+    with stage("Fitting the small models"):
         baselines = fit_baselines(ratings)
         signals = fit_signals(ratings, scorers) if len(models) > 1 else {}
     return Blend({**scorers, **baselines, **signals}, tuple(models), baselines["popular"])

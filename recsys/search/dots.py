@@ -4,7 +4,7 @@ import numpy as np
 
 from recsys.arrays import Floats, Ints, aligned
 from recsys.compiled import kernel
-from recsys.search.shortlist import Excluded, Shortlist, offer_all
+from recsys.search.shortlist import LANES, Excluded, Shortlist, offer_all
 
 USERS_AT_ONCE = 256  # with ITEMS_AT_ONCE, a tile of scores that stays in the L2 cache
 ITEMS_AT_ONCE = 512
@@ -54,6 +54,7 @@ def _search(
     starts: Ints, places: Ints, items: Ints, scores: Floats,
 ) -> None:  # fmt: skip
     """Offer `users` the items at places `first…`, less those at their own excluded `places`."""
+    lanes = np.empty(LANES, np.float32)
     for begin in range(0, len(users), USERS_AT_ONCE):
         some = users[begin : begin + USERS_AT_ONCE]
         tile = np.dot(_gather(query, some), vectors.T)
@@ -61,7 +62,7 @@ def _search(
             for place in places[starts[user] : starts[user + 1]]:
                 if np.uint32(place - first) < len(vectors):
                     tile[row, place - first] = 0
-            offer_all(tile[row], labels, items[user], scores[user])
+            offer_all(tile[row], labels, items[user], scores[user], lanes)
 
 
 @kernel

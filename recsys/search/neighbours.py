@@ -5,10 +5,10 @@ import torch
 
 from recsys.arrays import Floats, Ints
 from recsys.blocks import row_blocks, thread_count
-from recsys.search.shortlist import NO_ITEM, Shortlist
+from recsys.search.shortlist import Shortlist, best_of
 
 GROUP = 16
-CELLS_AT_ONCE = {"cpu": 1 << 22, "cuda": 1 << 28}
+CELLS_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 28}
 
 
 class Neighbours:
@@ -27,21 +27,20 @@ class Neighbours:
         for block in row_blocks(len(vectors), rows):
             cosines = torch.tensor(vectors[block], device=self.device) @ self.pool.T
             cosines[torch.arange(len(cosines)), torch.tensor(own[block])] = 0  # −1 is padding
-            scores, places = (part.cpu().numpy() for part in _largest(cosines, k))
-            order = np.lexsort((places, -scores))  # topk leaves ties in no fixed order
-            found.scores[block, : order.shape[1]] = np.take_along_axis(scores, order, 1).clip(0, 1)
-            found.items[block, : order.shape[1]] = np.take_along_axis(places, order, 1)
-        found.items[found.scores == 0] = NO_ITEM
+            finalists, places = _finalists(cosines, k)
+            best = best_of(finalists, places, k, floor=0)  # topk would leave ties in no fixed order
+            found.items[block], found.scores[block] = best.items, best.scores.clip(max=1)
         return found
 
 
-def _largest(cosines: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """`topk` of each row. The k largest lie in the k groups with the largest maxima, and taking
-    maxima is far cheaper than selecting."""
+def _finalists(cosines: torch.Tensor, k: int) -> tuple[Floats, Ints]:
+    """Values and places among which are each row's k largest. Those lie in the k groups with the
+    largest maxima, and taking maxima is far cheaper than selecting."""
     rows, groups = len(cosines), cosines.shape[1] // GROUP
     grouped = cosines.view(rows, GROUP, groups)
-    best_groups = grouped.amax(1).topk(min(k, groups), sorted=False).indices
-    count = best_groups.shape[1]
-    finalists = grouped.gather(2, best_groups[:, None, :].expand(rows, GROUP, count)).flatten(1)
-    scores, among = finalists.topk(min(k, finalists.shape[1]), sorted=False)
-    return scores, among // count * groups + best_groups.gather(1, among % count)
+    best = grouped.amax(1).topk(min(k, groups), sorted=False).indices[:, None, :]
+    values = grouped.gather(2, best.expand(rows, GROUP, -1))
+    places = (
+        best.int() + groups * torch.arange(GROUP, dtype=torch.int32, device=best.device)[:, None]
+    )
+    return values.flatten(1).cpu().numpy(), places.flatten(1).cpu().numpy()

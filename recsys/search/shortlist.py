@@ -9,6 +9,7 @@ from recsys.arrays import Flags, Floats, Ints
 from recsys.compiled import inlined, kernel
 
 NO_ITEM = -1
+RUN, LANES = 32, 256
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,9 @@ class Index(Protocol):
         """The scores of users × k items."""
 
 
-def best_of(scores: Floats, items: Ints, n: int) -> Shortlist:
-    """The best of each user's `items`, by the scores beside them; −∞ rules an item out."""
-    best = Shortlist.empty(len(scores), n, -np.inf)
+def best_of(scores: Floats, items: Ints, n: int, floor: float = -np.inf) -> Shortlist:
+    """The best of each user's `items`, by the scores beside them that are above `floor`."""
+    best = Shortlist.empty(len(scores), n, floor)
     _offer_rows(scores, items, best.items, best.scores)
     return best
 
@@ -71,22 +72,57 @@ def offer(item: int, score: float, items: Ints, scores: Floats) -> None:
         items[place], scores[place] = item, score
 
 
-@kernel
-def offer_all(offered: Floats, labels: Ints, items: Ints, scores: Floats) -> None:
-    """Offer a row of scores. Most runs of 32 hold nothing good, which one vector test shows."""
-    for first in range(0, len(offered), 32):
-        run, least, good = offered[first : first + 32], scores[-1], 0
-        if items[-1] == NO_ITEM:
-            least = np.nextafter(least, np.float32(np.inf))
-        for k in range(len(run)):
-            good += run[k] >= least
+@inlined
+def offer_all(offered: Floats, labels: Ints, items: Ints, scores: Floats, lanes: Floats) -> None:
+    """Offer a row of scores. Most runs hold nothing good, which one vector test shows.
+
+    `lanes` is room for LANES numbers.
+    """
+    least = scores[-1]
+    if items[-1] == NO_ITEM:
+        least = max(
+            np.nextafter(least, np.float32(np.inf)), _reached_by(offered, len(items), lanes)
+        )
+    whole = len(offered) - len(offered) % RUN
+    for first in range(0, whole, RUN):
+        good = np.int32(0)
+        for k in range(RUN):
+            good += np.int32(offered[np.uint64(first + k)] >= least)
         if good:
-            for k in range(len(run)):
-                if run[k] >= least:
-                    offer(labels[first + k], run[k], items, scores)
+            for k in range(first, first + RUN):
+                if offered[np.uint64(k)] >= least:
+                    offer(labels[k], offered[k], items, scores)
+            least = max(least, scores[-1])
+    for k in range(whole, len(offered)):
+        if offered[k] >= least:
+            offer(labels[k], offered[k], items, scores)
+
+
+@inlined
+def _reached_by(offered: Floats, n: int, lanes: Floats) -> np.float32:
+    """A score that at least n of the offered reach, and few more. It spares an empty shortlist
+    the many insertions that later ones would undo."""
+    width = min(len(offered), LANES)
+    if 3 * n > 2 * width:
+        return np.float32(-np.inf)
+    for k in range(width):
+        lanes[k] = offered[k]
+    for first in range(width, len(offered) - LANES + 1, LANES):
+        for k in range(LANES):
+            value = offered[np.uint64(first + k)]
+            lanes[k] = value if value > lanes[k] else lanes[k]
+    # Bisect on the bits of the lanes' maxima: those of positive floats rise with their value.
+    bits, low = lanes.view(np.int32), np.int32(0)
+    for bit in range(30, 16, -1):
+        trial, reach = np.int32(low | 1 << bit), np.int32(0)
+        for k in range(width):
+            reach += np.int32(bits[k] >= trial)
+        low = trial if reach >= n else low
+    return np.int32(low).view(np.float32) if low else np.float32(-np.inf)
 
 
 @kernel
 def _offer_rows(offered: Floats, labels: Ints, items: Ints, scores: Floats) -> None:
+    lanes = np.empty(LANES, np.float32)
     for user in range(len(offered)):
-        offer_all(offered[user], labels[user], items[user], scores[user])
+        offer_all(offered[user], labels[user], items[user], scores[user], lanes)

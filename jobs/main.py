@@ -1,5 +1,6 @@
 """The `recsys` command."""
 
+import gc
 from importlib.metadata import version
 from typing import Annotated
 
@@ -70,4 +71,8 @@ for command in (
 
 
 def main() -> None:
-    app(prog_name="recsys")
+    gc.set_threshold(200_000)  # the libraries make a million objects, and none is garbage
+    try:
+        app(prog_name="recsys")
+    finally:
+        gc.freeze()  # spares the collection at exit

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from recsys.pipelines.load import load as load
     from recsys.pipelines.migrate import migrate as migrate
     from recsys.pipelines.refresh import refresh as refresh
+    from recsys.pipelines.report import report as report
+    from recsys.pipelines.superset import superset as superset
     from recsys.pipelines.train import train as train
     from recsys.settings import Settings as Settings
 
@@ -45,6 +47,8 @@ _HOMES = {
     "pipelines.load": ["load"],
     "pipelines.migrate": ["migrate"],
     "pipelines.refresh": ["refresh"],
+    "pipelines.report": ["report"],
+    "pipelines.superset": ["superset"],
     "pipelines.train": ["train"],
     "settings": ["Settings"],
 }

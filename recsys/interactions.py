@@ -1,9 +1,9 @@
 """The histories of any set of users: a sparse matrix with its id maps."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from recsys.scale import Scale
 
 MOST_RATINGS = 2_000_000_000  # positions are 32-bit
 DAY = 86_400
+CHUNK = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,23 +43,35 @@ class Interactions:
         """From one row per pair, in any order. Unrated items of `catalogue` get a column too."""
         if len(ratings) > MOST_RATINGS:
             raise BadData(f"{len(ratings):,} ratings are past the limit of {MOST_RATINGS:,}.")
-        (rows, users), (columns, items) = map_blocks(
-            lambda side: _positions(*side),
-            [(ratings["user_id"], None), (ratings["item_id"], catalogue)],
+        # Fresh memory is slow, so each chunk goes straight to its place, with no whole copy.
+        batches = [batch for batch in ratings.to_batches(CHUNK) if len(batch)]
+        (users, rows), (items, places) = map_blocks(
+            lambda side: _positions([batch[side[0]] for batch in batches], side[1]),
+            [("user_id", None), ("item_id", catalogue)],
         )
-        values = ratings["rating"].cast(pa.float32()).to_numpy()
-        times = _seconds(ratings["rated_at"])
-        starts, order = group_by(rows, len(users))
-        del rows
+        sizes = np.zeros(len(users), np.int32)
+        for part in rows:
+            _add_counts(part(), sizes)
+        starts = starts_of(sizes)
+        parts: list[Any] = [np.empty(len(ratings), t) for t in (np.int32, np.float32, np.uint32)]
+        free = starts.copy()
+
+        def plain(k: int) -> tuple[Ints, Ints, Floats, Seconds]:
+            values = batches[k]["rating"].cast(pa.float32())
+            numbers = values.to_numpy(zero_copy_only=False, writable=True)
+            return rows[k](), places[k](), numbers, _seconds(batches[k]["rated_at"])
+
+        for chunk in map_blocks(plain, range(len(batches))):
+            _deal(free, *chunk, *parts)
 
         def sort_by_time(block: slice) -> None:
-            entries = order[starts[block.start] : starts[block.stop]]
+            span = slice(starts[block.start], starts[block.stop])
             edges = starts[block.start : block.stop + 1]
-            keys = _sort_keys(edges, block.start, columns[entries], times[entries])
-            entries[:] = entries[np.argsort(keys)]
+            order = np.argsort(_sort_keys(edges, block.start, parts[0][span], parts[2][span]))
+            for part in parts:
+                part[span] = part[span][order]
 
         each_block(sort_by_time, entry_blocks(starts, 1 << 16))
-        parts = _taken(order, columns, values, times)
         return cls(users, items, scale, starts, *parts)
 
     def __len__(self) -> int:
@@ -89,7 +102,8 @@ class Interactions:
     @cached_property
     def likes(self) -> sp.csr_array:
         """users × items: 1 for a like."""
-        starts, columns = self._starts_among(self.liked), np.compress(self.liked, self.columns)
+        starts = self._starts_among(self.liked)
+        columns = _marked(self.columns, self.liked, int(starts[-1]))
         return sp.csr_array((np.ones(len(columns), np.float32), columns, starts), self.shape)
 
     @property
@@ -106,12 +120,12 @@ class Interactions:
     @cached_property
     def rating_counts(self) -> Ints:
         """For each item."""
-        return _count(self.columns, len(self.items))
+        return _add_counts(self.columns, np.zeros(len(self.items), np.int32))
 
     @cached_property
     def like_counts(self) -> Ints:
         """For each item."""
-        return _count(self.likes.indices, len(self.items))
+        return _add_counts(self.likes.indices, np.zeros(len(self.items), np.int32))
 
     def averages(self) -> Floats:
         """Each item's mean rating; NaN for one that has none."""
@@ -140,7 +154,8 @@ class Interactions:
 
     def keep(self, entries: Flags) -> "Interactions":
         """The same users and items, with only the marked entries."""
-        parts = _taken(entries, self.columns, self.values, self.times)
+        arrays: list[Any] = [self.columns, self.values, self.times]
+        parts = map_blocks(lambda array: array[entries], arrays)
         return Interactions(self.users, self.items, self.scale, self._starts_among(entries), *parts)
 
     def newest(self, count: int) -> "Interactions":
@@ -168,32 +183,41 @@ def places_of(known: pd.Index, ids: pd.Index) -> Ints:
     return places
 
 
-def _taken(entries: Ints | Flags, *arrays: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    return map_blocks(lambda array: array[entries], arrays)
-
-
-def _positions(ids: pa.ChunkedArray, more: pd.Index | None) -> tuple[Ints, pd.Index]:
-    """Each id's position among the sorted distinct ones."""
-    encoded = pc.dictionary_encode(ids).combine_chunks()
-    found = pd.Index(encoded.dictionary.to_pandas())
+def _positions(
+    chunks: list[pa.Array], more: pd.Index | None
+) -> tuple[pd.Index, list[Callable[[], Ints]]]:
+    """The sorted distinct ids, and for each chunk a way to get its ids' positions among them."""
+    coded = [pc.dictionary_encode(chunk) for chunk in chunks]
+    distinct = pc.dictionary_encode(pa.concat_arrays([chunk.dictionary for chunk in coded]))
+    found = pd.Index(distinct.dictionary.to_pandas())
     index = (found if more is None or more.empty else found.union(more)).sort_values()
-    return index.get_indexer(found).astype(np.int32)[encoded.indices.to_numpy()], index
+    places = index.get_indexer(found).astype(np.int32)[distinct.indices.to_numpy()]
+    own = np.split(places, np.cumsum([len(chunk.dictionary) for chunk in coded[:-1]], dtype=int))
+    return index, [partial(p.take, c.indices.to_numpy()) for p, c in zip(own, coded, strict=True)]
 
 
-def _seconds(times: pa.ChunkedArray) -> Seconds:
+def _seconds(times: pa.Array) -> Seconds:
     """A time in 1970 or after tomorrow is a placeholder or a slip, and counts as unknown."""
-    seconds, done = np.empty(len(times), np.uint32), 0
-    for chunk in times.chunks:
-        given = chunk.cast(pa.int64()).fill_null(0).to_numpy() // 1_000_000
-        given[(given < 365 * DAY) | (given > time.time() + DAY)] = 0
-        seconds[done : done + len(given)] = given
-        done += len(given)
+    given = times.cast(pa.int64()).fill_null(0).to_numpy() // 1_000_000
+    given[(given < 365 * DAY) | (given > time.time() + DAY)] = 0
+    seconds: Seconds = given.astype(np.uint32)
     return seconds
 
 
 @kernel
-def _count(positions: Ints, size: int) -> Ints:
-    counts = np.zeros(size, np.int32)
+def _deal(
+    free: Ints, rows: Ints, columns: Ints, values: Floats, times: Seconds,
+    all_columns: Ints, all_values: Floats, all_times: Seconds,
+) -> None:  # fmt: skip
+    """Put each entry in its row's next `free` place."""
+    for k, row in enumerate(rows):
+        place = free[row]
+        all_columns[place], all_values[place], all_times[place] = columns[k], values[k], times[k]
+        free[row] += 1
+
+
+@kernel
+def _add_counts(positions: Ints, counts: Ints) -> Ints:
     for position in positions:
         counts[position] += 1
     return counts
@@ -210,6 +234,16 @@ def _averages(positions: Ints, values: Floats, size: int) -> Floats:
 
 
 @kernel
+def _marked(values: Ints, marks: Flags, count: int) -> Ints:
+    """`values[marks]` without a branch, which scattered marks would mispredict."""
+    chosen, kept = np.empty(count + 1, np.int32), 0
+    for k in range(len(values)):
+        chosen[kept] = values[k]
+        kept += marks[k]
+    return chosen[:count]
+
+
+@kernel
 def _count_in_rows(starts: Ints, marks: Flags) -> Ints:
     counts = np.zeros(len(starts) - 1, np.int32)
     for row in range(len(counts)):
@@ -218,19 +252,6 @@ def _count_in_rows(starts: Ints, marks: Flags) -> Ints:
             count += marked[k]
         counts[row] = count
     return counts
-
-
-@kernel
-def group_by(rows: Ints, size: int) -> tuple[Ints, Ints]:
-    """A counting sort: where each row starts, and the entries in row order."""
-    counts, starts = _count(rows, size), np.zeros(size + 1, np.int32)
-    for row in range(size):
-        starts[row + 1] = starts[row] + counts[row]
-    order, free = np.empty(len(rows), np.int32), starts.copy()
-    for entry in range(len(rows)):
-        order[free[rows[entry]]] = entry
-        free[rows[entry]] += 1
-    return starts, order
 
 
 @kernel

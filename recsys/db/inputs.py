@@ -28,7 +28,7 @@ def read_histories(
     """Of some users, or of all."""
     db, t = store.db, store.tables
     chosen = None if users is None else db.among(t.ratings.c.user_id, users)
-    ratings = db.bulk.read_ratings(connection, t.ratings, chosen)
+    ratings = db.bulk.read_coded(connection, t.ratings, chosen)
     forgotten = forgotten_users(store, connection)
     ratings = without_users(ratings, forgotten)
     hidden = sa.select(t.hidden_items.c.user_id, t.hidden_items.c.item_id).where(
@@ -66,7 +66,7 @@ def without_users(ratings: "pa.Table", users: frozenset[object]) -> "pa.Table":
 
     if not users:
         return ratings
-    theirs = pc.is_in(ratings["user_id"], pa.array(users, ratings["user_id"].type))
+    theirs = pc.is_in(ratings["user_id"], pa.array(users))
     return ratings.filter(pc.invert(theirs)) if pc.any(theirs).as_py() else ratings
 
 

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from recsys.blocks import map_blocks, row_blocks, threads
-from recsys.db.database import Database
+from recsys.db.bulk import Bulk
 
 HEADER, TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 NULL = b"\xff\xff\xff\xff"
@@ -37,10 +37,7 @@ TYPES: dict[type[Any], tuple[int, str | None, str]] = {
 }
 
 
-class PostgresBulk:
-    def __init__(self, database: Database) -> None:
-        self.database = database
-
+class PostgresBulk(Bulk):
     def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[tuple[str, pa.Buffer]]:
         """COPY statements, each with its rows: a count of fields, then the fields."""
         names = rows.column_names
@@ -57,7 +54,7 @@ class PostgresBulk:
             for piece in (HEADER, memoryview(batch[1]), TRAILER):
                 copy.write(piece)
 
-    def read_ratings(
+    def read_coded(
         self, connection: sa.Connection, table: sa.Table, where: sa.ColumnElement[bool] | None
     ) -> pa.Table:
         """A whole table is read in ranges of pages, by connections that share one snapshot."""
@@ -125,13 +122,19 @@ def _values(pieces: list[bytes], kind: Any) -> NDArray[Any]:
     return np.concatenate(parts, dtype=layout.newbyteorder("="))
 
 
-def _ids(pieces: list[bytes], kind: Any) -> pa.Array:
+def _ids(pieces: list[bytes], kind: Any) -> pa.DictionaryArray:
     if isinstance(kind, sa.Text):
-        return pc.split_pattern(pa.array(pieces, pa.binary()), b"\0").flatten().cast(pa.string())
-    if isinstance(kind, sa.Uuid):
-        digits = np.frombuffer(binascii.hexlify(b"".join(pieces)), np.uint8).reshape(-1, 32)
-        return _binary(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)).view(pa.string())
-    return pa.array(_values(pieces, kind).astype(np.int64, copy=False))
+        coded = pc.split_pattern(pa.array(pieces, pa.binary()), b"\0").flatten().dictionary_encode()
+        distinct = coded.dictionary.cast(pa.string())
+    elif isinstance(kind, sa.Uuid):
+        coded = _binary(_values(pieces, kind)).dictionary_encode()
+        digits = np.frombuffer(binascii.hexlify(_bytes_of(coded.dictionary)), np.uint8)
+        spelled = np.insert(digits.reshape(-1, 32), [8, 12, 16, 20], ord("-"), axis=1)
+        distinct = _binary(spelled).view(pa.string())
+    else:
+        coded = pa.array(_values(pieces, kind)).dictionary_encode()
+        distinct = coded.dictionary.cast(pa.int64())
+    return pa.DictionaryArray.from_arrays(coded.indices, distinct)
 
 
 def _type_of(kind: Any) -> tuple[int, str | None, str]:

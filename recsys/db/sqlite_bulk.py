@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json
 import sqlalchemy as sa
 
-from recsys.db.database import Database
+from recsys.db.bulk import Bulk
 
 ROWS_AT_ONCE = 1 << 17
 ROWS_IN_A_STATEMENT = 256  # a statement's own overhead is several times a row's
+ROWS_IN_A_QUERY = 1 << 18
+IDS = "user_id", "item_id"
 UNIX_EPOCH = 2440587.5  # as a Julian day
 
 Batch = list[tuple[str, list[list[Any]]]]
 
 
-class SqliteBulk:
-    def __init__(self, database: Database) -> None:
-        self.database = database
-
+class SqliteBulk(Bulk):
     def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
         """INSERT statements, each with its sets of parameters."""
         if "position" in table.c and "position" not in rows.column_names:
@@ -44,28 +44,43 @@ class SqliteBulk:
         for statement, parameters in batch:
             driver.executemany(statement, parameters)
 
-    def read_ratings(
+    def read_coded(
         self, connection: sa.Connection, table: sa.Table, where: sa.ColumnElement[bool] | None
     ) -> pa.Table:
-        c = table.c
-        days = sa.func.julianday(c.rated_at)
-        query = sa.select(c.user_id, c.item_id, c.rating, days).where(
-            sa.true() if where is None else where
-        )
-        kinds = {
-            **{
-                n: pa.int64() if isinstance(c[n].type, sa.Integer) else pa.string()
-                for n in c.keys()[:2]
-            },
-            "rating": pa.float32(),
-            "days": pa.float64(),
-        }
-        cursor, row = self.database.fetch(connection, query), pa.struct(kinds)
-        chunks = [pa.array(rows, row) for rows in iter(lambda: cursor.fetchmany(1 << 16), [])]
-        found = pa.Table.from_struct_array(pa.chunked_array(chunks, row))
-        milliseconds = pc.round(pc.multiply(pc.subtract(found["days"], UNIX_EPOCH), 86_400_000))
-        times = milliseconds.cast(pa.int64()).cast(pa.timestamp("ms", "UTC"))
-        return found.set_column(3, "rated_at", times.cast(pa.timestamp("us", "UTC")))
+        """A column arrives as one JSON array for each range of users. That is several times
+        faster than a Python tuple for each row."""
+        c, chunks = table.c, []
+        ids = {n: pa.int64() if isinstance(c[n].type, sa.Integer) else pa.string() for n in IDS}
+        kinds = {**ids, "rating": pa.float32(), "rated_at": pa.int64()}
+        milliseconds = sa.func.round((sa.func.julianday(c.rated_at) - UNIX_EPOCH) * 86_400_000)
+        columns = c.user_id, c.item_id, c.rating, sa.cast(milliseconds, sa.Integer)
+        query = sa.select(*map(sa.func.json_group_array, columns))
+        for span in _spans(connection, table) if where is None else [where]:
+            arrays = self.database.fetch(connection, query.where(span)).fetchone()
+            found = {n: _parse(a, kinds[n]) for n, a in zip(kinds, arrays, strict=True)}
+            found |= {name: found[name].dictionary_encode() for name in IDS}
+            times = (
+                found["rated_at"].cast(pa.timestamp("ms", "UTC")).cast(pa.timestamp("us", "UTC"))
+            )
+            chunks.append(pa.table(found | {"rated_at": times}))
+        return pa.concat_tables(chunks)
+
+
+def _spans(connection: sa.Connection, table: sa.Table) -> Iterator[sa.ColumnElement[bool]]:
+    """Ranges of users that cover the table."""
+    user, rest = table.c.user_id, sa.and_(sa.true())
+    ahead = sa.select(user).order_by(user).offset(ROWS_IN_A_QUERY).limit(1)
+    while (last := connection.scalar(ahead.where(rest))) is not None:
+        yield rest & (user <= last)
+        rest = user > last
+    yield rest
+
+
+def _parse(array: str, kind: pa.DataType) -> pa.Array:
+    line = f'{{"values":{array}}}'.encode()
+    layout = pyarrow.json.ParseOptions(explicit_schema=pa.schema({"values": pa.list_(kind)}))
+    whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(line) + 1)
+    return pyarrow.json.read_json(pa.BufferReader(line), whole, layout)["values"][0].values
 
 
 def _entries(rows: pa.Table) -> pa.Table:

@@ -11,7 +11,7 @@ from recsys.arrays import Floats, Ints, starts_of
 from recsys.blocks import entry_blocks, map_blocks
 from recsys.clock import Clock
 from recsys.compiled import kernel
-from recsys.interactions import Interactions, group_by
+from recsys.interactions import Interactions
 from recsys.models.contract import Indexed, Items
 from recsys.search.sums import Sums
 
@@ -64,14 +64,15 @@ class NextItem:
         recency = (0.2 + 0.5 ** (clock.ages(timed.times) / 0.15)).astype(np.float32)
         totals = np.bincount(timed.columns, recency, len(timed.items)) + 10 * recency.mean()
         leaving, arriving = ((totals**-power).astype(np.float32) for power in (0.7, 0.3))
-        starts, entries = group_by(timed.columns, len(timed.items))
-        owners = timed.per_entry(np.arange(len(timed.users), dtype=np.int32))
+        numbered = np.arange(len(timed), dtype=np.int32), timed.columns, timed.starts
+        by_item = sp.csr_array(numbered, timed.shape).tocsc()
+        starts = by_item.indptr
         most = int(np.clip(MOST_LINKS // len(timed.items), 50, 200))
 
         def link(block: slice) -> tuple[Ints, Ints, Floats]:
             edges = starts[block.start : block.stop + 1]
             rows = timed.starts, timed.columns, recency
-            return _link(edges, entries, owners, *rows, arriving, CLOSENESS, most)
+            return _link(edges, by_item.data, by_item.indices, *rows, arriving, CLOSENESS, most)
 
         parts = zip(*map_blocks(link, entry_blocks(starts, 200_000)), strict=True)
         sizes, targets, strengths = map(np.concatenate, parts)
@@ -93,9 +94,10 @@ def _link(
     kept = 0
     for item in range(len(sizes)):
         found = 0
-        for entry in entries[edges[item] : edges[item + 1]]:
-            first = max(starts[owners[entry]], entry - len(closeness))
-            stop = min(starts[owners[entry] + 1], entry + len(closeness) + 1)
+        for k in range(edges[item], edges[item + 1]):
+            entry = entries[k]
+            first = max(starts[owners[k]], entry - len(closeness))
+            stop = min(starts[owners[k] + 1], entry + len(closeness) + 1)
             for other in range(first, stop):
                 if other != entry:
                     target = np.uint32(columns[other])

@@ -32,7 +32,7 @@ USERS_SCORED = 10_000
 class Summary:
     def __init__(self, serving: Serving, data: Inputs) -> None:
         self._serving, self._data, self._ratings = serving, data, data.ratings
-        self.shown = np.zeros(len(data.ratings.items), np.int64)  # in how many lists each item is
+        self.shown = np.zeros(len(data.ratings.items), np.int32)  # in how many lists each item is
         self._reasons = np.zeros(len(REASONS), np.int64)
         self._compared = _sample(np.arange(len(data.ratings.users), dtype=np.int32), USERS_COMPARED)
         self._tops: list[Ints] = []
@@ -41,7 +41,7 @@ class Summary:
     def add(self, history: Interactions, lists: Lists) -> None:
         """Takes every block of users, in order."""
         listed = lists.items != NO_ITEM
-        np.add.at(self.shown, lists.items[listed], 1)
+        np.add.at(self.shown, lists.items[listed], np.int32(1))
         self._reasons += np.bincount(lists.reasons[listed], minlength=len(REASONS))
         rows = self._compared - self._users_added
         self._tops.append(lists.items[rows[(rows >= 0) & (rows < len(history.users))], :TOP])

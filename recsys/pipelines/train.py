@@ -183,16 +183,14 @@ def _write(lease: Lease, run_id: int, serving: Serving, data: Inputs) -> None:
     with stage("Storing the models"):
         results.write_models(lease, run_id, packing.pack(serving))
     summary = Summary(serving, data)
-    shown = np.zeros(len(ratings.items) + 1, np.int32)  # the first counts padding
     with stage("Writing users' lists", len(ratings.users)) as writing:
         for rows, history, lists in serving.rows_for(serving.nightly, ratings, data.exclusions):
             results.write(lease, run_id, rows)
-            shown += np.bincount(lists.items.ravel() + 1, minlength=len(shown))
             summary.add(history, lists)
             writing.advance(len(history.users))
     with stage("Writing items' lists"):
         for name, table in item_rows(
-            serving, ratings, data.catalogue, shown[1:], store.db.settings.topics
+            serving, ratings, data.catalogue, summary.shown, store.db.settings.topics
         ):
             for block in row_blocks(len(table), ITEM_ROWS_AT_ONCE):
                 results.write(lease, run_id, [(name, table[block])])

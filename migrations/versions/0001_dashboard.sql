@@ -46,13 +46,12 @@ JOIN run_metrics AS ndcg
   ON ndcg.run_id = hits.run_id AND ndcg.model = hits.model AND ndcg.split = hits.split
  AND ndcg.metric = 'ndcg' AND ndcg.k = hits.k;
 
+-- BI tools sort groups by name, so here and for `band` the alphabet gives the right order.
 CREATE VIEW dashboard_quality_by_activity AS
 SELECT run.run_id, run.is_live, run.started_at, split, model,
-       CASE metric WHEN 'ndcg_under_20' THEN 0 WHEN 'ndcg_20_to_99' THEN 20 ELSE 100 END
-           AS fewest_ratings,
-       CASE metric WHEN 'ndcg_under_20' THEN 'Under 20 ratings'
-                   WHEN 'ndcg_20_to_99' THEN '20 to 99 ratings'
-                   ELSE '100 ratings or more' END AS activity,
+       CASE metric WHEN 'ndcg_under_20' THEN 'Light (under 20)'
+                   WHEN 'ndcg_20_to_99' THEN 'Medium (20 to 99)'
+                   ELSE 'Very active (100 or more)' END AS activity,
        value AS ndcg, metric.error AS ndcg_error, metric.users
 FROM runs AS run
 JOIN run_metrics AS metric ON metric.run_id = run.run_id

@@ -78,8 +78,6 @@ COMMENT ON COLUMN dashboard_quality.users IS 'The number of held-out lists score
 
 COMMENT ON VIEW dashboard_quality_by_activity IS
     'The same scores, apart for users with few, some and many ratings.';
-COMMENT ON COLUMN dashboard_quality_by_activity.fewest_ratings IS
-    'The lower edge of the group, to sort by.';
 COMMENT ON COLUMN dashboard_quality_by_activity.activity IS 'How many ratings the users had.';
 COMMENT ON COLUMN dashboard_quality_by_activity.users IS 'The number of held-out lists scored.';
 
@@ -109,7 +107,7 @@ COMMENT ON COLUMN dashboard_lists.changed IS
 COMMENT ON VIEW dashboard_popularity IS
     'The share of famous and of obscure items in each run''s lists, and among likes.';
 COMMENT ON COLUMN dashboard_popularity.band IS
-    'Head: the most rated 1% of items. Middle: the next 19%. Long tail: the rest.';
+    'Head: the most rated 1% of items. Middle: the next 19%. Tail: the rest.';
 COMMENT ON COLUMN dashboard_popularity.items IS 'Items in the band.';
 
 COMMENT ON VIEW dashboard_categories IS

@@ -19,7 +19,7 @@ from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM
 
 TOP = 10
-BANDS = {"Head": 1, "Middle": 20, "Long tail": 100}  # where each ends, in percent of the items
+BANDS = {"Head": 1, "Middle": 20, "Tail": 100}  # where each ends, in percent of the items
 MOST_CATEGORIES = 30
 
 Counts = NDArray[np.integer]

@@ -1,0 +1,136 @@
+"""The report: rows of the dashboard views in, one HTML page out. It holds no script."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import jinja2
+
+from recsys.dashboard.charts import line_chart
+from recsys.db.lookups import Found
+
+REASONS = {
+    "taste": "Fits their taste",
+    "similar_users": "Liked by similar users",
+    "next": "Often comes next",
+    "trending": "Trending",
+    "popular": "Popular",
+    "category": "Popular in its category",
+}
+BECAUSE = {"similar_users": "Liked by other fans of", "next": "Often comes after"}
+SPLITS = {
+    "nightly": "Users who came back later",
+    "fresh": "Users who had just rated something",
+    "random": "Likes held out at random",
+}
+# Each is a class of report.css.
+BASELINE_COLOURS = {"popular": "orange", "trending": "slate", "trending-slow": "grey"}
+MODEL_COLOURS = ("teal", "violet", "rose")
+
+
+@dataclass(frozen=True)
+class Example:
+    likes: Found
+    recommendations: Found
+    name: str | None = None
+    ratings: int | None = None
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Rows of the view of about the same name."""
+
+    made_at: datetime
+    live: dict[str, Any]
+    runs: Found  # the newest first
+    stages: Found
+    quality: Found
+    by_activity: Found
+    outcomes: Found
+    lists: Found
+    popularity: Found
+    categories: Found
+    reasons: Found
+    top_items: Found
+    topics: Found
+    examples: list[Example]
+
+
+def render(facts: Facts) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("recsys.dashboard", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "count": "{:,}".format,
+        "score": "{:.3f}".format,
+        "share": share,
+        "duration": duration,
+        "moment": lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M}",
+    }
+    environment.globals |= {
+        "REASONS": REASONS,
+        "BECAUSE": BECAUSE,
+        "SPLITS": SPLITS,
+        "topic_name": topic_name,
+    }
+    return environment.get_template("report.html.j2").render(vars(facts) | _derived(facts))
+
+
+def _derived(facts: Facts) -> dict[str, Any]:
+    """Picks and arranges rows. Every figure comes from the views."""
+    live_id = facts.live["run_id"]
+    scores = [row for row in facts.quality if row["run_id"] == live_id]
+    split = next((row["split"] for row in scores if row["split"] != "fresh"), "fresh")
+    main = [row for row in scores if row["split"] == split]
+    trend: dict[str, dict[int, float | None]] = {row["model"]: {} for row in main}
+    for row in facts.quality:
+        if row["split"] == split and row["model"] in trend:
+            trend[row["model"]][row["run_id"]] = row["ndcg"]
+    others = sorted({row["model"] for row in scores if row["role"] == "model"})
+    colours = {model: MODEL_COLOURS[k % len(MODEL_COLOURS)] for k, model in enumerate(others)}
+    counted = [row for row in facts.outcomes if row["likes"]]
+
+    def over_runs(rows: Found, **columns: str) -> Any:
+        return line_chart(
+            {name: {row["run_id"]: row[c] for row in rows} for name, c in columns.items()}
+        )
+
+    return {
+        "scores": scores,
+        "split": split,
+        "served": next((row for row in main if row["role"] == "served"), None),
+        "baseline": next((row for row in main if row["role"] == "baseline"), None),
+        "colours": colours | BASELINE_COLOURS | {facts.live["served_model"]: "blue"},
+        "outcome": counted[-1] if counted else None,
+        "summary": next(row for row in facts.lists if row["run_id"] == live_id),
+        "last_ended": next((run for run in facts.runs if run["status"] != "running"), facts.live),
+        "quality_chart": line_chart(trend),
+        "outcome_chart": over_runs(counted, ours="hit_share", popular="popular_hit_share"),
+        "lists_chart": over_runs(facts.lists, coverage="coverage", changed="changed"),
+    }
+
+
+def share(value: float) -> str:
+    """Never 0% or 100% for what is only near it."""
+    if 0 < value < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= value < 1 else f"{value:.1%}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("hours", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.{0 if seconds >= 10 else 1 if seconds >= 1 else 2}f} s"
+
+
+def topic_name(members: Found) -> str:
+    """The label without the titles that end it, since the page lists those anyway."""
+    label: str = members[0]["label"]
+    traits, colon, _ = label.partition(": ")
+    is_all_titles = any(label.startswith(row["title"]) for row in members)
+    return traits if colon and not is_all_titles else ""

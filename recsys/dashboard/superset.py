@@ -1,0 +1,188 @@
+"""Turns superset.yaml into the zip that Superset's "Import dashboards" reads (format 1.0.0)."""
+
+import io
+import re
+import uuid
+import zipfile
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+from recsys.db.dashboard_views import View
+
+Config = dict[str, Any]
+
+NAMESPACE = uuid.UUID("5d0c8a1e-7b52-4f0e-9a53-6a1f4c2be8d7")
+FILTERS = {
+    "live": {"subject": "is_live", "operator": "==", "comparator": True},
+    "later": {"subject": "split", "operator": "!=", "comparator": "fresh"},
+    "first": {"subject": "rank", "operator": "==", "comparator": 1},
+}
+OWN_KEYS = ("name", "about", "width", "view", "values", "only")
+LABELS = {
+    "run_id": "Run",
+    "topic_id": "Topic",
+    "user_share": "Share of users",
+    "because_title": "Because they liked",
+}
+
+
+def bundle(address: str, name: str, schema: str, views: Mapping[str, View]) -> bytes:
+    """`address` is the URL that Superset will connect to, and `name` what it will call that."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path, config in _Bundle(address, name, schema, views).files():
+            text = yaml.safe_dump({**config, "version": "1.0.0"}, sort_keys=False)
+            archive.writestr(f"recsys/{path}.yaml", text)
+    return packed.getvalue()
+
+
+class _Bundle:
+    def __init__(self, address: str, name: str, schema: str, views: Mapping[str, View]) -> None:
+        self.address, self.name, self.schema, self.views = address, name, schema, views
+        design = yaml.safe_load(files(__package__).joinpath("superset.yaml").read_text("utf-8"))
+        self.tabs, self.colours = design["tabs"], design["colours"]
+        self.charts = [c for rows in self.tabs.values() for row in rows for c in row["charts"]]
+
+    def files(self) -> Iterator[tuple[str, Config]]:
+        yield "metadata", {"type": "Dashboard"}
+        yield "databases/recsys", self._database()
+        for view in dict.fromkeys([*(chart["view"] for chart in self.charts), "users"]):
+            yield f"datasets/recsys/dashboard_{view}", self._dataset(view)
+        for chart in self.charts:
+            yield f"charts/{re.sub(r'[^A-Za-z0-9]+', '_', chart['name'])}", self._chart(chart)
+        yield "dashboards/recsys", self._dashboard()
+
+    def _uuid(self, *path: str) -> str:
+        """The same for each export of one schema, so that a second import adds no copies."""
+        return str(uuid.uuid5(NAMESPACE, "\n".join([self.name, *path])))
+
+    def _database(self) -> Config:
+        return {
+            "uuid": self._uuid(),
+            "database_name": self.name,
+            "sqlalchemy_uri": self.address,
+            **dict.fromkeys(["expose_in_sqllab", "allow_dml", "allow_csv_upload"], False),
+            "extra": {},
+        }
+
+    def _dataset(self, short_name: str) -> Config:
+        view = self.views[f"dashboard_{short_name}"]
+        columns = [
+            {
+                "column_name": column.name,
+                "verbose_name": LABELS.get(column.name, column.name.replace("_", " ").capitalize()),
+                "type": column.type,
+                "is_dttm": (column.type or "").startswith("TIMESTAMP"),
+                "description": column.comment,
+            }
+            for column in view.columns
+        ]
+        return {
+            "uuid": self._uuid(self.schema, "dataset", short_name),
+            "database_uuid": self._uuid(),
+            "schema": self.schema,
+            "table_name": f"dashboard_{short_name}",
+            "description": view.comment,
+            "cache_timeout": -1,  # never: the views are quick, and change at every run
+            "columns": columns,
+            "metrics": [],
+        }
+
+    def _chart(self, chart: Config) -> Config:
+        params = {key: value for key, value in chart.items() if key not in OWN_KEYS}
+        simple = {"expressionType": "SIMPLE"}
+        params["adhoc_filters"] = [
+            {**simple, "clause": "WHERE", **FILTERS[name]} for name in chart.get("only", ())
+        ]
+        metrics = [
+            {**simple, "aggregate": "MAX", "column": {"column_name": column}}
+            | {"label": label, "hasCustomLabel": True}
+            for label, column in chart.get("values", {}).items()
+        ]
+        is_number = chart["viz_type"] == "big_number_total"
+        return {
+            "uuid": self._uuid(self.schema, "chart", chart["name"]),
+            "dataset_uuid": self._uuid(self.schema, "dataset", chart["view"]),
+            "slice_name": chart["name"],
+            "description": chart["about"],
+            "viz_type": chart["viz_type"],
+            "params": params | ({"metric": metrics[0]} if is_number else {"metrics": metrics}),
+        }
+
+    def _dashboard(self) -> Config:
+        layout = self._layout()
+        users = self._uuid(self.schema, "dataset", "users")
+        user_filter = {
+            "id": "NATIVE_FILTER-user",
+            "type": "NATIVE_FILTER",
+            "name": "User",
+            "description": "Pick a user, or type any user's id.",
+            "filterType": "filter_select",
+            "targets": [{"datasetUuid": users, "column": {"name": "user_id"}}],
+            # One is always chosen: without it, Postgres would compute everybody's list.
+            "controlValues": {
+                "enableEmptyFilter": True,
+                "defaultToFirstItem": True,
+                "multiSelect": False,
+                "creatable": True,
+            },
+            "requiredFirst": True,
+            "defaultDataMask": {"extraFormData": {}, "filterState": {}, "ownState": {}},
+            "cascadeParentIds": [],
+            "scope": {"rootPath": layout["TABS-0"]["children"][-1:], "excluded": []},
+        }
+        place = self.name.partition("?")[0].rpartition("/")[2]
+        if self.schema not in ("recsys", "main"):
+            place += f".{self.schema}"
+        return {
+            "uuid": self._uuid(self.schema, "dashboard"),
+            "dashboard_title": f"Recommendations ({place})",
+            "published": True,
+            "position": layout,
+            "metadata": {
+                "label_colors": self.colours,
+                "cross_filters_enabled": False,
+                "filter_bar_orientation": "HORIZONTAL",
+                "native_filter_configuration": [user_filter],
+            },
+        }
+
+    def _layout(self) -> Config:
+        """A tree, in which each part names its children and all its ancestors."""
+        parts: Config = {"ROOT_ID": {"id": "ROOT_ID", "type": "ROOT", "children": []}}
+
+        def add(parent: str, kind: str, **meta: Any) -> str:
+            part = f"{kind}-{len(parts) - 1}"
+            parents = [*parts[parent].get("parents", ()), parent]
+            parts[part] = {
+                "id": part,
+                "type": kind,
+                "children": [],
+                "parents": parents,
+                "meta": meta,
+            }
+            parts[parent]["children"].append(part)
+            return part
+
+        tabs, clear = add("ROOT_ID", "TABS"), {"background": "BACKGROUND_TRANSPARENT"}
+        for title, rows in self.tabs.items():
+            tab = add(tabs, "TAB", text=title)
+            for row in rows:
+                if "heading" in row:
+                    add(tab, "HEADER", text=row["heading"], headerSize="MEDIUM_HEADER", **clear)
+                holder = add(tab, "ROW", **clear)
+                for chart in row["charts"]:
+                    add(
+                        holder,
+                        "CHART",
+                        chartId=len(parts),  # Superset swaps it for its own, by the uuid
+                        uuid=self._uuid(self.schema, "chart", chart["name"]),
+                        sliceName=chart["name"],
+                        width=chart["width"],
+                        height=row["height"],
+                    )
+        grid = {"id": "GRID_ID", "type": "GRID", "children": [], "parents": ["ROOT_ID"]}
+        return {**parts, "GRID_ID": grid, "DASHBOARD_VERSION_KEY": "v2"}

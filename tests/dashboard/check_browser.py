@@ -1,0 +1,53 @@
+"""The report in a real browser. Run by `sh tests/dashboard/check.sh browser`."""
+
+import pytest
+
+from tests.dashboard.browser import DESKTOP, PHONE, Tab, open_browser
+from tests.dashboard.nights import HOSTILE, hostile_items, load_for_replay, replay
+from tests.sites import QUICK, sample, sqlite_only
+
+pytestmark = sqlite_only
+OVERFLOWING = """[...document.querySelectorAll('html, figure, article, .answers a')]
+    .filter(box => box.scrollWidth > box.clientWidth).map(box => box.innerText.slice(0, 40))"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with open_browser() as running:
+        yield running
+
+
+def looked_at(browser, site, name):
+    """The page's text, once it has proved sound at each width."""
+    site.run("report")
+    address = (site.folder / "recsys-report.html").as_uri()
+    for width in (320, PHONE, 768, DESKTOP):
+        tab = Tab(browser, width)
+        tab.page.goto(address, wait_until="networkidle")
+        tab.screenshot(f"{name}-{width}", full_page=True)
+        assert (tab.requests, tab.errors) == ([address], [])
+        assert tab.page.evaluate(OVERFLOWING) == []
+    return tab.page.inner_text("body")
+
+
+def test_ten_runs(browser, site):
+    load_for_replay(site, 2000)
+    replay(site, 10)
+    text = looked_at(browser, site, "report")
+    assert "Later likes in the top 10" in text and "Over time" in text
+
+
+def test_titles_that_are_markup_or_very_long(browser, site):
+    ratings, films = sample()
+    site.load(ratings, hostile_items(films))
+    replay(site, 2, *QUICK)
+    site.sql("DELETE FROM ratings WHERE user_id > 50")
+    site.train(code=3)
+    text = looked_at(browser, site, "hostile")
+    assert all(title in text for title in HOSTILE)
+
+
+def test_one_run_without_items_or_times(browser, site):
+    site.load(sample()[0].drop(columns="timestamp"))
+    site.train()
+    assert "Nothing to count yet" in looked_at(browser, site, "bare")

@@ -1,0 +1,80 @@
+"""A throwaway Apache Superset on loopback, from the environment that check.sh installs."""
+
+import os
+import secrets
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import requests
+
+from tests.scratch_postgres import free_port
+
+PROGRAMS = Path(__file__).parents[2] / ".checks/superset/bin"
+
+
+class Superset:
+    def __init__(self, home):
+        self.home, self.port, self.password = Path(home), free_port(), secrets.token_hex(8)
+        self.url, config = f"http://127.0.0.1:{self.port}", self.home / "superset_config.py"
+        self.environment = os.environ | {"SUPERSET_HOME": home, "SUPERSET_CONFIG_PATH": str(config)}
+        config.write_text(
+            f"SECRET_KEY = {secrets.token_hex(32)!r}\n"
+            "PREVENT_UNSAFE_DB_CONNECTIONS = False  # allows SQLite\n"
+        )
+
+    def run(self, *arguments):
+        command = [PROGRAMS / "superset", *arguments]
+        done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-3000:]
+
+    def set_up(self):
+        self.run("db", "upgrade")
+        names = "--username=admin", "--firstname=A", "--lastname=B", "--email=admin@example.com"
+        self.run("fab", "create-admin", *names, f"--password={self.password}")
+        self.run("init")
+
+    @contextmanager
+    def serving(self):
+        command = [PROGRAMS / "gunicorn", f"--bind=127.0.0.1:{self.port}", "--threads=4"]
+        with (self.home / "log").open("w") as log:
+            server = subprocess.Popen(
+                [*command, "superset.app:create_app()"],
+                env=self.environment,
+                stdout=log,
+                stderr=log,
+            )
+        try:
+            self._wait_for(server)
+            yield
+        finally:
+            server.terminate()
+            server.wait()
+
+    def _wait_for(self, server):
+        deadline = time.monotonic() + 120
+        while server.poll() is None and time.monotonic() < deadline:
+            log = (self.home / "log").read_text()
+            with suppress(requests.RequestException):
+                if "Listening at" in log and requests.get(f"{self.url}/health", timeout=30).ok:
+                    return
+            time.sleep(0.5)
+        raise RuntimeError(f"Superset did not start:\n{(self.home / 'log').read_text()[-3000:]}")
+
+    def log_in(self, page):
+        page.goto(f"{self.url}/login/")
+        page.fill("#username", "admin")
+        page.fill("#password", self.password)
+        page.click("[type=submit]")
+        page.wait_for_url("**/welcome/")
+
+
+@contextmanager
+def scratch_superset():
+    with tempfile.TemporaryDirectory(prefix="recsys-superset-") as home:
+        superset = Superset(home)
+        superset.set_up()
+        with superset.serving():
+            yield superset

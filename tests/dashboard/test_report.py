@@ -1,0 +1,123 @@
+import re
+from html.parser import HTMLParser
+
+import pytest
+
+from tests.dashboard.nights import HOSTILE, hostile_items, replay
+from tests.sites import sample
+
+LFM = ("--models=lfm", "--set=lfm.weight=3", "--set=lfm.penalty=10")
+
+
+class Page(HTMLParser):
+    """The report of a site: its words by section, and its tags and links."""
+
+    def __init__(self, site, *flags):
+        super().__init__()
+        self.tags, self.links, self._words, self._section = set(), [], {}, "head"
+        site.run("report", *flags)
+        self.feed((site.folder / "recsys-report.html").read_text("utf-8"))
+        self.sections = {name: " ".join(" ".join(w).split()) for name, w in self._words.items()}
+        del self.sections["head"]
+        self.text = " ".join(self.sections.values())
+        assert not re.search(r"\b(None|nan|inf)\b", self.text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("href", "src")]
+        if tag in ("header", "section"):
+            self._section = dict(attributes).get("id", tag)
+
+    def handle_data(self, data):
+        self._words.setdefault(self._section, []).append(data)
+
+
+def test_the_page_gives_the_figures_of_the_views(site):
+    site.load(*sample(60))
+    replay(site, 3, *LFM)
+    page = Page(site)
+
+    def shows(section, form, query):
+        found = site.sql(query)
+        assert found
+        for row in found:
+            assert form.format(*row) in page.sections[section]
+
+    outcomes, live = "FROM dashboard_outcomes", "WHERE is_live"
+    shows("worked", "{} {} {} {}", f"SELECT run_id, likes, hits, popular_hits {outcomes}")
+    shows("worked", "Our lists, run {}: {:.1%}", f"SELECT run_id, hit_share {outcomes}")
+    shows("header", "{:.1%} of later likes", f"SELECT hit_share {outcomes} WHERE run_id = 2")
+    shows("good", "{} {:.3f}", f"SELECT model, ndcg FROM dashboard_quality {live}")
+    shows("header", "{:.1%} of the catalogue", f"SELECT coverage FROM dashboard_lists {live}")
+    shows("shown", "{:.1%} of the average", f"SELECT changed FROM dashboard_lists {live}")
+    for name, view in (("band", "popularity"), ("category", "categories")):
+        shares = f"SELECT {name}, recommended_share, liked_share FROM dashboard_{view} {live}"
+        shows("shown", "{} {:.1%} {:.1%}", shares)
+    shows(
+        "shown", "{} {:.1%}", "SELECT title, user_share FROM dashboard_top_items WHERE rank <= 10"
+    )
+    shows("topics", "{}", "SELECT title FROM dashboard_topics WHERE rank <= 4")
+    shows("healthy", "{}", f"SELECT stage FROM dashboard_stages {live}")
+
+
+def test_titles_stay_text_and_the_page_needs_nothing_else(trained):
+    trained.run("load", "--items", trained.file("items.csv", hostile_items(sample()[1])))
+    page = Page(trained)
+    assert all(title in page.text for title in HOSTILE)
+    assert not page.tags & {"script", "img"}
+    assert all(link.startswith(("#", "data:")) for link in page.links)
+
+
+def test_users_are_named_only_on_request(site):
+    ratings, films = sample(60)
+    site.load(ratings.assign(userId=ratings.userId.map("{}@example.com".format)), films)
+    site.train(*LFM)
+    assert Page(site).sections["users"].count("A user with") == 3
+    assert "example.com" not in (site.folder / "recsys-report.html").read_text("utf-8")
+
+    section = Page(site, "--user=7@example.com").sections["users"]
+    assert "User 7@example.com" in section and "A user with" not in section
+    shown = site.json("show", "7@example.com")
+    assert all(row["title"] in section for row in shown["likes"])
+    assert all(f"{row['rank']} {row['title']}" in section for row in shown["recommendations"])
+    assert "No user 'nobody'" in site.refuses("report", "--user=nobody", code=67)
+
+
+def test_one_run_without_items_times_or_ratings_gives_a_sensible_page(site):
+    site.load(sample(60)[0][["userId", "movieId"]])
+    site.train(*LFM)
+    page = Page(site)
+    assert "Nothing to count yet" in page.sections["worked"]
+    assert "held out at random" in page.sections["good"]
+    assert "Categories" not in page.text and "Topic 1" in page.sections["topics"]
+    assert str(site.one("SELECT item_id FROM dashboard_top_items WHERE rank = 1")) in page.text
+
+
+@pytest.mark.parametrize("pairs", ["1,1", "1,1\n1,2\n2,1"])
+def test_a_handful_of_ratings_gives_a_page(site, pairs):
+    site.load(f"userId,movieId\n{pairs}\n")
+    site.train(*LFM)
+    site.train(*LFM)
+    assert "too few ratings" in Page(site).sections["good"]
+
+
+def test_a_rejected_run_and_a_rollback_show_at_the_top(trained):
+    trained.train(*LFM, "--force")
+    trained.run("rollback")
+    assert "Run 1 is live, after a rollback" in Page(trained).sections["header"]
+    trained.sql("DELETE FROM ratings WHERE user_id > 20")
+    trained.train(*LFM, code=3)
+    page = Page(trained)
+    assert "Rejected Run 3 was not published. Run 1 stays live" in page.sections["header"]
+    assert trained.one("SELECT error FROM runs WHERE run_id = 3")[:80] in page.sections["healthy"]
+
+
+def test_what_stops_a_report_is_said_in_a_line(site):
+    site.run("migrate")
+    assert "recsys train" in site.refuses("report", code=4)
+    assert ".html" in site.refuses("report", "--out=recsys.db", code=78)
+    assert not list(site.folder.glob("*.html"))
+
+
+def test_a_folder_that_is_missing_is_named(trained):
+    assert "nowhere" in trained.refuses("report", "--out=nowhere/a.html", code=74)

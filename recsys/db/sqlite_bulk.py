@@ -1,12 +1,12 @@
 """Many rows into and out of SQLite."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 import sqlalchemy as sa
 
 from recsys.db.bulk import Bulk
@@ -53,11 +53,14 @@ class SqliteBulk(Bulk):
         ids = {n: pa.int64() if isinstance(c[n].type, sa.Integer) else pa.string() for n in IDS}
         kinds = {**ids, "rating": pa.float32(), "rated_at": pa.int64()}
         milliseconds = sa.func.round((sa.func.julianday(c.rated_at) - UNIX_EPOCH) * 86_400_000)
-        columns = c.user_id, c.item_id, c.rating, sa.cast(milliseconds, sa.Integer)
+        finite = sa.func.min(sa.func.max(c.rating, -1e38), 1e38)  # JSON has no infinity
+        columns = c.user_id, c.item_id, finite, sa.cast(milliseconds, sa.Integer)
         query = sa.select(*map(sa.func.json_group_array, columns))
         for span in _spans(connection, table) if where is None else [where]:
             arrays = self.database.fetch(connection, query.where(span)).fetchone()
-            found = {n: _parse(a, kinds[n]) for n, a in zip(kinds, arrays, strict=True)}
+            found = {
+                n: pa.array(json.loads(a), kinds[n]) for n, a in zip(kinds, arrays, strict=True)
+            }
             found |= {name: found[name].dictionary_encode() for name in IDS}
             times = (
                 found["rated_at"].cast(pa.timestamp("ms", "UTC")).cast(pa.timestamp("us", "UTC"))
@@ -74,13 +77,6 @@ def _spans(connection: sa.Connection, table: sa.Table) -> Iterator[sa.ColumnElem
         yield rest & (user <= last)
         rest = user > last
     yield rest
-
-
-def _parse(array: str, kind: pa.DataType) -> pa.Array:
-    line = f'{{"values":{array}}}'.encode()
-    layout = pyarrow.json.ParseOptions(explicit_schema=pa.schema({"values": pa.list_(kind)}))
-    whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(line) + 1)
-    return pyarrow.json.read_json(pa.BufferReader(line), whole, layout)["values"][0].values
 
 
 def _entries(rows: pa.Table) -> pa.Table:

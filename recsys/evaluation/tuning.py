@@ -16,7 +16,8 @@ from recsys.ranking.blend import Blend
 
 MOST_LIKES = 2_000_000  # past this, trials fit a sample of users
 MOST_TRIALS = 14
-TRIAL_SWEEPS = 3
+ERRORS = 1.5  # by which a step must be better
+FAR = 4
 DEPTH = 30  # nDCG over a longer list is less noisy
 # Factors for weight and penalty. A heavier weight wants a heavier penalty.
 MOVES = [(2.5, 2.0), (1, 1.6), (1, 1 / 1.6), (1 / 2.5, 1 / 2.0)]
@@ -39,8 +40,9 @@ def tune(
     Returns the model with both values set, and factors to start from. A set value stays.
     """
     weight, penalty = model.guess(past)
-    if last:
-        weight, penalty = model.weight or last[0], model.penalty or last[1]
+    if last:  # unless the data has changed so much that its penalty would leave nothing
+        weight, usual = model.model_copy(update={"weight": model.weight or last[0]}).guess(past)
+        penalty = model.penalty or (last[1] if last[1] < FAR * usual else usual)
     moves = WEIGHT_MOVES if model.penalty else MOVES
     moves = [move for move in moves if move[0] == 1 or not model.weight]
     if not moves or sum(map(len, cases)) < 20:
@@ -51,8 +53,8 @@ def tune(
 
     def attempt(weight: float, penalty: float, start: Factors | None) -> Trial:
         scaled = model.for_sample(weight, penalty, sample, past)
-        sweeps = min(model.sweeps, TRIAL_SWEEPS) if start else model.sweeps
-        factors = scaled.model_copy(update={"sweeps": sweeps}).fit(sample, start)
+        # A crushed factor is slow to come back, which would count against a lighter penalty.
+        factors = scaled.fit(sample, start if start and start.all_alive else None)
         blend = Blend({"lfm": factors}, ("lfm",), popular)
         scores = [scores_of(lists_for(blend, c, ["lfm"], DEPTH)["lfm"], c) for c in cases if len(c)]
         return Trial(weight, penalty, factors, np.concatenate(scores))
@@ -65,9 +67,7 @@ def tune(
         move = untried.pop(0)
         weight = float(np.clip(best.weight * move[0], 1, 10_000))
         trial = attempt(weight, best.penalty * move[1], best.factors)
-        # A penalty that crushes every factor leaves no slope to climb.
-        stuck = move[1] < 1 and not best.factors.item_vectors[:, 1:].any()
-        if stuck or clearly_better(trial.scores, best.scores, errors=1):
+        if clearly_better(trial.scores, best.scores, errors=ERRORS):
             back = 1 / move[0], 1 / move[1]
             others = [m for m in moves if m != move and not np.allclose(m, back)]
             best, untried = trial, [move, *others]

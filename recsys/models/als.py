@@ -20,19 +20,27 @@ SETTLED = 0.004  # a sweep that adds less than this share to the loss explained 
 
 
 def factorise(
-    likes: sp.csr_array, items: Floats, weight: float, penalty: float, sweeps: int
+    likes: sp.csr_array, items: Floats, weight: float, penalty: float, sweeps: int, cold: bool
 ) -> Floats:
-    """Improve the item vectors `items`; return them with a diagonal Gramian."""
+    """Improve the item vectors `items`; return them with a diagonal Gramian.
+
+    From a `cold` start, the first sweep has a lighter penalty. The full one would crush the
+    weaker factors before they had found their directions.
+    """
     likers = likes.T.tocsr()
     users = aligned_zeros(likes.shape[0], items.shape[1])
     items = aligned(items @ np.linalg.eigh(_gramian(items))[1])
     explained = 0.0
     for sweep in steps(range(sweeps)):
-        solve(likes, items, users, weight, penalty, STEPS_PER_SWEEP + (sweep == 0))
+        loose = cold and sweep == 0 and sweeps > 1
+        held_to = penalty / 10 if loose else penalty
+        solve(likes, items, users, weight, held_to, STEPS_PER_SWEEP + (sweep == 0))
         _balance(users, items)
-        before = explained
-        explained = solve(likers, users, items, weight, penalty, STEPS_PER_SWEEP)
-        explained -= penalty * float(squares(users).sum())
+        gained = solve(likers, users, items, weight, held_to, STEPS_PER_SWEEP)
+        before, explained = (
+            explained,
+            0 if loose else gained - penalty * float(squares(users).sum()),
+        )
         _balance(users, items)
         if before > 0 and explained - before < SETTLED * explained:
             break

@@ -40,6 +40,11 @@ class Factors(Indexed):
         """(QᵀQ + λI)⁻¹ q, for each item."""
         return self.item_vectors / (self._diagonal + np.float32(self.penalty))
 
+    @property
+    def all_alive(self) -> bool:
+        """Whether the penalty has left every factor of some use."""
+        return bool(self._diagonal.min() > 1e-3 * self._diagonal.max())
+
     def embed(self, history: Interactions) -> Floats:
         users = np.zeros((len(history.users), self.item_vectors.shape[1]), np.float32)
         settings = self.weight, self.penalty, FOLD_IN_STEPS, self._diagonal
@@ -64,19 +69,16 @@ class Lfm(LfmSettings):
         if start is None and likes.nnz > 2 * SAMPLED_LIKES:  # the early sweeps need no more
             sample = sample_users(ratings, SAMPLED_LIKES)
             start = self.for_sample(weight, penalty, sample, ratings).fit(sample)
-        items = np.random.default_rng(self.seed).random((likes.shape[1], self.factors), np.float32)
+        random = np.random.default_rng(self.seed)
+        items = random.standard_normal((likes.shape[1], self.factors), np.float32)
         items *= np.float32(0.01) * (ratings.like_counts > 0)[:, None]
         sweeps = self.sweeps
         if start is not None:
-            # Noise stays in the factors that are zero, so that a smaller penalty can revive them.
-            grown = start.item_vectors * np.float32((likes.nnz / start.likes) ** 0.25)
-            items = np.where(grown, grown, items)
-            if (start.weight, start.penalty) == (
-                weight,
-                penalty,
-            ) and 0.95 < start.likes / likes.nnz < 1:
+            share = start.likes / likes.nnz
+            items = np.where(start.item_vectors, start.item_vectors / share**0.25, items / 10)
+            if (start.weight, start.penalty) == (weight, penalty) and 0.95 < share < 1:
                 sweeps = 1
-        vectors = als.factorise(likes, items, weight, penalty, sweeps)
+        vectors = als.factorise(likes, items, weight, penalty, sweeps, cold=start is None)
         return Factors(vectors, weight, penalty, likes.nnz)
 
     def for_sample(
@@ -87,12 +89,12 @@ class Lfm(LfmSettings):
         return self.model_copy(update={"weight": weight, "penalty": penalty * share**0.5})
 
     def guess(self, ratings: Interactions) -> tuple[float, float]:
-        """Weight and penalty: as set, or else a guess from the amount of data."""
+        """Weight and penalty: as set, or else a guess from the data."""
         weight = self.weight or 3.0
-        usual = 35 * (ratings.likes.nnz / 50_000) ** 0.3 * (weight / 3) ** 0.7
-        # A penalty past the largest singular value of the weighted likes leaves nothing.
-        most = 0.8 * weight * float(np.sqrt(ratings.like_counts.max()))
-        return weight, self.penalty or min(usual, most)
+        # The penalty should remove what chance explains, and the largest singular value that
+        # chance gives is near the root of the most liked item's count.
+        chance = float(np.sqrt(ratings.like_counts.max()))
+        return weight, self.penalty or round(1.15 * chance * (weight / 3) ** 0.7, 2)
 
 
 def sample_users(ratings: Interactions, likes: int) -> Interactions:

@@ -1,0 +1,65 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from recsys import Lfm, User2Vec
+from recsys.blocks import threads
+from recsys.evaluation.holdout import hold_out
+from recsys.models import packing
+from recsys.pipelines import fitting
+from tests.histories import interactions
+from tests.sites import sample
+
+
+@pytest.fixture(scope="module")
+def ratings():
+    return interactions(sample()[0])
+
+
+def test_by_time_the_newest_eighth_is_held_out(ratings):
+    held = hold_out(ratings)
+    assert held.held.mean() == pytest.approx(1 / 8, abs=0.005)
+    assert held.past.times.max() < ratings.times[held.held].min()
+    cases = held.cases("nightly", held.users(), 1000)
+    assert cases.history.times.max() <= held.past.times.max() < cases.wanted.times.min()
+    assert cases.wanted.liked.all() and cases.history.sizes.all()
+
+
+def test_a_fresh_case_has_just_rated_and_wants_what_came_next(ratings):
+    held = hold_out(ratings)
+    cases = held.cases("fresh", held.users(), 1000, draws=3)
+    last = cases.history.newest(1).times
+    assert (last > held.past.times.max()).all()
+    assert (cases.wanted.times >= cases.wanted.per_entry(last)).all()
+    assert 1 <= cases.wanted.sizes.min() <= cases.wanted.sizes.max() <= 5
+    assert not cases.history.ratings.multiply(cases.wanted.ratings).nnz
+
+
+def test_without_times_it_is_held_out_at_random(ratings):
+    held = hold_out(ratings.without_times())
+    assert held.moments == ("random",)
+    assert held.held.mean() == pytest.approx(1 / 8, abs=0.02)
+
+
+def test_the_blends_inputs_see_nothing_of_the_held_out_future(ratings, monkeypatch):
+    """Whatever the future holds, the scorers that are judged on it are the same to the byte."""
+    future = hold_out(ratings).held
+    other = replace(
+        ratings,
+        values=np.where(future, np.float32(5.5) - ratings.values, ratings.values),
+        columns=np.where(future, (ratings.columns + 1) % len(ratings.items), ratings.columns),
+    )
+    judged, judge = [], fitting._judge
+
+    def watched(trial, *more):
+        judged.append(packing.pack(trial.scorers))
+        return judge(trial, *more)
+
+    monkeypatch.setattr(fitting, "_judge", watched)
+    models = {"lfm": Lfm(weight=3, penalty=9), "user2vec": User2Vec(dimensions=8, epochs=1)}
+    with threads(1):
+        published = [fitting.fit_blends(r, models).nightly.scorers for r in (ratings, other)]
+    assert len(judged) == 4 and len(set(judged)) == 1
+    for name in published[0].keys() - {"newness"}:
+        assert packing.pack(published[0][name]) != packing.pack(published[1][name]), name

@@ -1,0 +1,33 @@
+import json
+
+import pytest
+
+from recsys import Lfm
+from recsys.evaluation.holdout import hold_out
+from recsys.evaluation.tuning import tune
+from tests.histories import interactions
+from tests.sites import sample
+
+
+@pytest.fixture(scope="module")
+def tuned():
+    held = hold_out(interactions(sample(600)[0]), "random")
+    cases = [held.cases("random", held.users(), 1000)]
+    return lambda model, last: tune(model, held.past, cases, last)[0]
+
+
+@pytest.mark.parametrize("penalty", [1, 400])
+def test_it_climbs_out_of_a_poor_first_guess(tuned, penalty):
+    assert 5 < tuned(Lfm(weight=3), last=(3, penalty)).penalty < 40
+
+
+def test_a_value_that_the_user_sets_is_never_overridden(tuned):
+    assert tuned(Lfm(weight=77.7777), last=(3, 20)).weight == 77.7777
+    assert tuned(Lfm(penalty=0.123456), last=(3, 20)).penalty == 0.123456
+
+
+def test_a_run_records_the_values_that_it_used(trained):
+    trained.train("--models=lfm", "--set=lfm.weight=7")
+    learned = trained.one("SELECT learned FROM runs WHERE is_live")
+    chosen = (learned if trained.postgres else json.loads(learned))["tuned"]["lfm"]
+    assert chosen["weight"] == 7 and chosen["penalty"] > 0

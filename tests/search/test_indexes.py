@@ -1,0 +1,97 @@
+"""Each search is held to a plain sort of all scores. Small integers make exact ties."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from recsys.arrays import unit
+from recsys.search.dots import Dots, strongest
+from recsys.search.neighbours import Neighbours
+from recsys.search.shared import Shared
+from recsys.search.shortlist import Excluded, best_of
+from recsys.search.sums import Sums
+
+USERS = 7
+CASES = st.tuples(st.integers(0, 999), st.sampled_from([1, 6, 40, 300, 1500]), st.integers(1, 200))
+
+
+def dots(random, items):
+    query, vectors = (random.integers(-9, 10, (n, 5)).astype("f4") for n in (USERS, items))
+    vectors *= random.choice(np.float32([0, 1, 1, 8]), (items, 1))
+    return Dots(vectors), query, query @ vectors.T
+
+
+def sums(random, items):
+    density = random.choice([0.005, 0.5])
+    query, table = (
+        sp.csr_array((random.integers(1, 9, shape) * (random.random(shape) < share)).astype("f4"))
+        for shape, share in (((USERS, 20), 0.3), ((20, items), density))
+    )
+    return Sums(table), query, (query @ table).toarray()
+
+
+def shared(random, items):
+    scores = random.integers(0, 9, items).astype("f4")
+    return Shared(scores), None, np.tile(scores, (USERS, 1))
+
+
+def by_sorting(scores, n, floor):
+    orders = np.argsort(-scores, axis=1, kind="stable")[:, :n]
+    return [[i for i in order if row[i] > floor] for row, order in zip(scores, orders, strict=True)]
+
+
+def listed(best):
+    return [[item for item in row if item >= 0] for row in best.items]
+
+
+@pytest.mark.parametrize("make", [dots, sums, shared])
+@settings(max_examples=60)
+@given(CASES)
+def test_the_best_items_are_those_that_a_full_sort_finds(make, case):
+    random, items, n = np.random.default_rng(case[0]), *case[1:]
+    index, query, scores = make(random, items)
+    seen, blocked = sp.csr_array(random.random((USERS, items)) < 0.2), random.random(items) < 0.1
+    best = index.best(query, Excluded(seen.indptr, seen.indices, blocked), n)
+    assert listed(best) == by_sorting(np.where(seen.toarray() | blocked, 0, scores), n, 0)
+    some = random.integers(items, size=(USERS, 9), dtype=np.int32)
+    assert np.array_equal(index.at(query, some), np.take_along_axis(scores, some, 1))
+
+
+@given(CASES, st.sampled_from([-50, 0, 50]))
+def test_scores_of_any_sign_are_ordered(case, shift):
+    random, items, n = np.random.default_rng(case[0]), *case[1:]
+    scores = random.integers(-20, 20, (USERS, items)).astype("f4") + shift
+    scores[random.random(scores.shape) < 0.2] = -np.inf
+    labels = np.tile(np.arange(items, dtype=np.int32), (USERS, 1))
+    assert listed(best_of(scores, labels, n)) == by_sorting(scores, n, -np.inf)
+
+
+@pytest.mark.parametrize("pool", [1, 16, 90, 3000])
+def test_neighbours_are_the_nearest_by_cosine_and_never_the_user(pool):
+    vectors = unit(np.random.default_rng(0).standard_normal((pool, 8), np.float32))
+    vectors[-1] = vectors[0]
+    own = np.arange(min(pool, 50), dtype=np.int32)
+    found = Neighbours(vectors).nearest(vectors[own], own, 80)
+    cosines = vectors[own] @ vectors.T
+    cosines[own, own] = 0
+    expected = -np.sort(-np.pad(cosines.clip(0), ((0, 0), (0, 80))), axis=1)[:, :80]
+    assert found.scores == pytest.approx(expected, abs=1e-5)
+    assert not (found.items == own[:, None]).any()
+    real = found.items >= 0
+    assert np.take_along_axis(cosines, found.items, 1)[real] == pytest.approx(
+        expected[real], abs=1e-5
+    )
+
+
+def test_the_strongest_like_is_the_one_with_the_largest_part():
+    random = np.random.default_rng(0)
+    left, right = random.standard_normal((2, 900, 6), np.float32)
+    likes = sp.csr_array((random.random((3, 900)) < [[0], [0.01], [0.9]]).astype("f4"))
+    likes.data *= random.random(likes.nnz, np.float32)
+    items = random.integers(900, size=(3, 20), dtype=np.int32)
+    found = strongest(likes.indptr, likes.indices, likes.data, left, right, items)
+    for user, weights in enumerate(likes.toarray()):
+        parts = weights[:, None] * (left @ right[items[user]].T)
+        assert list(found[user]) == list(np.where(parts.max(0) > 0, parts.argmax(0), -1))

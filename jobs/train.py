@@ -16,7 +16,12 @@ def train(
     job: Job,
     models: Models = None,
     top_n: Annotated[int | None, typer.Option(metavar="N", help="The length of a list.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Publish whatever the gate says.")] = False,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force", help="Publish whatever the gate says, and mirror a source that shrank."
+        ),
+    ] = False,
 ) -> None:
     """The nightly job: read, train, evaluate, publish."""
     run = recsys.train(job.settings(models=models, top_n=top_n), force=force)

@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from recsys.pipelines.history import status as status
     from recsys.pipelines.in_memory import Recommender as Recommender
     from recsys.pipelines.in_memory import fit as fit
+    from recsys.pipelines.init import init as init
     from recsys.pipelines.load import load as load
     from recsys.pipelines.migrate import migrate as migrate
+    from recsys.pipelines.mirror import mirror as mirror
     from recsys.pipelines.refresh import refresh as refresh
     from recsys.pipelines.report import report as report
     from recsys.pipelines.superset import superset as superset
@@ -44,8 +46,10 @@ _HOMES = {
     "pipelines.forget": ["forget", "unforget"],
     "pipelines.history": ["rollback", "runs", "status"],
     "pipelines.in_memory": ["Recommender", "fit"],
+    "pipelines.init": ["init"],
     "pipelines.load": ["load"],
     "pipelines.migrate": ["migrate"],
+    "pipelines.mirror": ["mirror"],
     "pipelines.refresh": ["refresh"],
     "pipelines.report": ["report"],
     "pipelines.superset": ["superset"],

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import sqlalchemy as sa
 
+from recsys.db import runs
 from recsys.db.database import Duplicate
 from recsys.db.leases import Lease
 from recsys.db.store import Store
@@ -40,6 +41,19 @@ def write(lease: Lease, run_id: int, rows: Rows) -> None:
         lease.confirm(connection)
 
     _write_once(lease.store, add)
+
+
+def note(
+    lease: Lease, run_id: int, metrics: Sequence[Mapping[str, Any]] = (), **facts: Any
+) -> None:
+    """Add to a run's record."""
+
+    def add(connection: sa.Connection) -> None:
+        runs.note(lease.store, connection, run_id, **facts)
+        runs.note_metrics(lease.store, connection, run_id, metrics)
+        lease.confirm(connection)
+
+    lease.store.db.write(add)
 
 
 def pack_fresh(store: Store, run_id: int, rows: Rows) -> list[Any]:

@@ -12,6 +12,7 @@ from recsys.models.lfm import Factors, Lfm
 from recsys.models.lfm_sgd import LfmSgd
 from recsys.models.next_item import NextItem
 from recsys.models.popularity import ItemScores, LikeShare, Newness, Popular, Trending
+from recsys.models.rated_together import RatedTogether
 from recsys.models.recent_taste import RecentTaste
 from recsys.models.user2vec import User2Vec
 from recsys.settings import Settings
@@ -24,7 +25,7 @@ TIMED_SIGNALS: dict[str, Model] = {
     "buzz": Trending(0.005, dislikes_too=True),
     "newness": Newness(0.07),
 }
-RESERVED = (*BASELINES, *SIGNALS, *TIMED_SIGNALS, "next", "next-wide", "recent")
+RESERVED = (*BASELINES, *SIGNALS, *TIMED_SIGNALS, "next", "next-wide", "recent", "together")
 
 
 def model_named(name: str, settings: Settings) -> Model:
@@ -63,4 +64,6 @@ def fit_signals(ratings: Interactions, fitted: Mapping[str, Scorer]) -> dict[str
         signals |= {"next": chain, "next-wide": replace(chain, half_life=4)}
         if factors := next((s for s in fitted.values() if isinstance(s, Factors)), None):
             signals["recent"] = RecentTaste(factors)
+    else:
+        signals["together"] = RatedTogether().fit(ratings)
     return signals

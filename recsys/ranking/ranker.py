@@ -25,7 +25,7 @@ PRIORS = {
         "trending": 0.3, "buzz": 0.1, "newness": 0.5,
         "popular": -0.4, "like-share": 0.6,
     },
-    "random": {"lfm": 1.5, "user2vec": 0.5, "like-share": 0.5},
+    "random": {"lfm": 0.8, "user2vec": 0.4, "together": 1.5, "popular": -0.2, "like-share": 0.3},
 }  # fmt: skip
 OWN_MODEL = 0.3
 

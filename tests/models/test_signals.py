@@ -5,6 +5,7 @@ import pytest
 from recsys import Lfm
 from recsys.models.next_item import NextItem
 from recsys.models.popularity import Newness, Popular, Trending
+from recsys.models.rated_together import PENALTY, RatedTogether
 from recsys.models.recent_taste import RecentTaste
 from recsys.models.sources import fit_baselines, fit_signals
 from tests.histories import START, checkerboard, frame, interactions
@@ -57,4 +58,17 @@ def test_recent_taste_follows_a_user_who_changed_sides():
 
 def test_without_times_the_models_that_need_them_stand_aside():
     ratings = interactions(checkerboard().drop(columns="timestamp"))
-    assert [*fit_baselines(ratings), *fit_signals(ratings, {})] == ["popular", "like-share"]
+    assert [*fit_baselines(ratings), *fit_signals(ratings, {})] == [
+        "popular",
+        "like-share",
+        "together",
+    ]
+
+
+def test_rated_together_is_a_ridge_regression_of_each_item_on_the_others():
+    ratings = interactions(checkerboard())
+    interest = (ratings.likes.toarray() + (ratings.ratings.toarray() > 0)) / 2
+    others, first = interest[:, 1:], interest[:, 0]
+    expected = np.linalg.solve(others.T @ others + PENALTY * np.eye(59), others.T @ first)
+    weights = RatedTogether().fit(ratings).weights.toarray()
+    assert weights[:, 0] == pytest.approx([0, *expected], abs=1e-5)

@@ -1,0 +1,79 @@
+"""Which items go together, for ratings without times: EASE (Steck, 2019) on the most rated.
+
+It predicts each item's column from the others by ridge regression, which has the closed form
+B = I − P / diag(P), where P = (XᵀX + λI)⁻¹.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from recsys.arrays import Floats
+from recsys.blocks import map_blocks, row_blocks
+from recsys.interactions import Interactions
+from recsys.models.contract import Indexed, Items
+from recsys.models.lfm import sample_users
+from recsys.search.sums import Sums
+
+MOST_ITEMS = 2000
+MOST_LIKES = 1_000_000
+MOST_LINKS = 300  # for each item
+PENALTY = 200
+
+
+@dataclass(frozen=True)
+class Links(Indexed):
+    weights: sp.csr_array  # items × items
+
+    @cached_property
+    def index(self) -> Sums:
+        return Sums(self.weights)
+
+    @property
+    def item_count(self) -> int:
+        return int(self.weights.shape[1])
+
+    def embed(self, history: Interactions) -> sp.csr_array:
+        """Dislikes alone show no taste."""
+        has_likes = np.diff(history.likes.indptr) > 0
+        return history.matrix(_interest(history) * history.per_entry(has_likes))
+
+    def because(self, history: Interactions, users: sp.csr_array, items: Items) -> Items:
+        return self.index.strongest(history.likes, items)
+
+
+class RatedTogether:
+    def fit(self, ratings: Interactions, start: Any = None) -> Links:
+        items = np.argsort(-ratings.rating_counts, kind="stable")[:MOST_ITEMS]
+        sample = sample_users(ratings, MOST_LIKES)
+        chosen = sample.matrix(_interest(sample))[:, items]
+
+        def gramian(block: slice) -> Any:
+            rows = chosen[block]
+            if rows.nnz < 20 * rows.shape[0]:
+                return (rows.T @ rows).toarray()
+            dense = rows.toarray()
+            return dense.T @ dense
+
+        # Blocks of equal work: few users if they have many ratings.
+        size = max(1, 300_000 * chosen.shape[0] // max(chosen.nnz, 1))
+        total: Any = sum(map_blocks(gramian, row_blocks(chosen.shape[0], size)))
+        total[np.diag_indices(len(items))] += PENALTY
+        inverse = scipy.linalg.cho_solve(
+            scipy.linalg.cho_factor(total), np.eye(len(items), dtype="f4")
+        )
+        weights = inverse / -np.diag(inverse)
+        np.fill_diagonal(weights, 0)
+        strongest = np.argsort(-np.abs(weights), axis=1)[:, :MOST_LINKS]
+        cells = np.repeat(items, strongest.shape[1]), items[strongest].ravel()
+        values = np.take_along_axis(weights, strongest, 1).ravel()
+        return Links(sp.csr_array((values, cells), (len(ratings.items),) * 2))
+
+
+def _interest(ratings: Interactions) -> Floats:
+    """To rate an item at all shows half the interest of a like."""
+    return np.where(ratings.liked, np.float32(1), np.float32(0.5))

@@ -1,0 +1,36 @@
+"""Writes everything that a run publishes, while it is still out of readers' sight."""
+
+from recsys.blocks import row_blocks
+from recsys.db import results
+from recsys.db.leases import Lease
+from recsys.models import packing
+from recsys.pipelines.item_rows import item_rows
+from recsys.pipelines.reading import Inputs
+from recsys.pipelines.serving import Serving
+from recsys.pipelines.summary import Summary
+from recsys.progress import stage
+
+ITEM_ROWS_AT_ONCE = 8192
+
+
+def write_results(lease: Lease, run_id: int, serving: Serving, data: Inputs) -> None:
+    store, ratings = lease.store, data.ratings
+    with stage("Storing the models"):
+        results.write_models(lease, run_id, packing.pack(serving))
+    summary = Summary(serving, data)
+    with stage("Writing users' lists", len(ratings.users)) as writing:
+        for rows, history, lists in serving.rows_for(serving.nightly, ratings, data.exclusions):
+            results.write(lease, run_id, rows)
+            summary.add(history, lists)
+            writing.advance(len(history.users))
+    with stage("Writing items' lists"):
+        for name, table in item_rows(
+            serving, ratings, data.catalogue, summary.shown, store.db.settings.topics
+        ):
+            for block in row_blocks(len(table), ITEM_ROWS_AT_ONCE):
+                results.write(lease, run_id, [(name, table[block])])
+    summary.write(lease, run_id)
+    results.note(lease, run_id, blocked_seen=data.blocked_digest)
+    store.db.write(
+        lambda connection: store.db.analyse(connection, [*store.tables.results, store.tables.state])
+    )

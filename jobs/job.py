@@ -5,11 +5,10 @@ import functools
 import inspect
 import json
 import logging
-import signal
+import traceback
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from types import FrameType
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -17,6 +16,7 @@ import typer
 from recsys.errors import BadSettings, RecsysError
 
 from . import logs, tables
+from .signals import Stopped, stopping_on_signals
 
 if TYPE_CHECKING:
     from recsys.settings import Settings
@@ -67,14 +67,6 @@ class Job:
             tables.print_all(for_people)
 
 
-class Stopped(KeyboardInterrupt):
-    """A signal. As for Ctrl-C, psycopg then cancels the statement that is running."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__(f"Stopped by {signal.Signals(number).name}.")
-        self.exit_code = 128 + number
-
-
 def command(work: Callable[..., None]) -> Callable[..., None]:
     """Make a command of a function whose first parameter is a `Job`."""
     shared = inspect.signature(Job).parameters
@@ -83,13 +75,8 @@ def command(work: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(work)
     def run(**arguments: Any) -> None:
         job = Job(**{name: arguments.pop(name) for name in shared})
-        handlers = {n: signal.signal(n, _stop) for n in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            with logs.showing(job.quiet):
-                _run(work, job, arguments)
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
+        with logs.showing(job.quiet):
+            _run(work, job, arguments)
 
     run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in [*own, *shared.values()]}
@@ -98,18 +85,20 @@ def command(work: Callable[..., None]) -> Callable[..., None]:
 
 def _run(work: Callable[..., None], job: Job, arguments: dict[str, Any]) -> None:
     try:
-        work(job, **arguments)
+        with stopping_on_signals():
+            work(job, **arguments)
     except (RecsysError, Stopped) as error:
         log.error("%s", error, extra={"run_id": getattr(error, "run_id", None)})
         raise typer.Exit(error.exit_code) from None
     except MemoryError:
         log.error("Out of memory. Give the job more; docs/benchmarks.md says what it needs.")
         raise typer.Exit(1) from None
-
-
-def _stop(number: int, frame: FrameType | None) -> None:
-    signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
-    raise Stopped(number)
+    except Exception as error:
+        if not logs.in_json() or isinstance(error, typer.Exit | typer.Abort | typer.BadParameter):
+            raise
+        trace = traceback.format_exc()  # as one record
+        log.error("%s", trace, extra={"run_id": getattr(error, "run_id", None)})
+        raise typer.Exit(1) from None
 
 
 def _as_json(value: Any) -> Any:

@@ -3,8 +3,9 @@
 import json
 import logging
 import sys
+import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 
 from recsys.progress import Stage, Watcher, current_run, watching
@@ -20,18 +21,16 @@ class Lines(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         time = datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        run_id, level = (
-            getattr(record, "run_id", None) or current_run.get(),
-            record.levelname.lower(),
-        )
-        message = record.getMessage()
+        run_id = getattr(record, "run_id", None) or current_run.get()
+        level, message = record.levelname.lower(), record.getMessage()
         if self.as_json:
             line = json.dumps({"time": time, "level": level, "run_id": run_id, "message": message})
         else:
             line = printable(message if record.levelno < logging.ERROR else f"Error: {message}")
             if not sys.__stderr__ or not sys.__stderr__.isatty():
                 line = f"{time} {f'run {run_id}: ' if run_id else ''}{line}"
-        print(line, file=sys.stderr)
+        with suppress(OSError):  # a full log must not fail the job
+            print(line, file=sys.stderr)
 
 
 class StageLines(Watcher):
@@ -76,6 +75,10 @@ def use_format(name: str) -> None:
     _lines.as_json = name == "json"
 
 
+def in_json() -> bool:
+    return _lines.as_json
+
+
 @contextmanager
 def showing(quiet: bool) -> Iterator[None]:
     use_format("text")
@@ -83,6 +86,11 @@ def showing(quiet: bool) -> Iterator[None]:
     log.addHandler(_lines)
     with ExitStack() as stack:
         stack.callback(log.removeHandler, _lines)
+        # Libraries' warnings become our lines. Their logs, which Python would print, are dropped.
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+        logging.root.addHandler(silence := logging.NullHandler())
+        stack.callback(logging.root.removeHandler, silence)
         if not quiet:
             stack.enter_context(watching(Bars(stack) if sys.stderr.isatty() else StageLines()))
         yield

@@ -1,5 +1,7 @@
 """Runs the revisions in one transaction: recsys's own, or one opened from the settings."""
 
+import sys
+
 import sqlalchemy as sa
 from alembic import context
 
@@ -32,4 +34,5 @@ else:
         with connect(Settings()) as database, database.writing() as opened:
             run(database, opened)
     except RecsysError as error:
-        raise SystemExit(str(error)) from None
+        print(error, file=sys.stderr)
+        raise SystemExit(error.exit_code) from None

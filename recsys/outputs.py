@@ -1,6 +1,8 @@
 """Files that appear whole or not at all."""
 
 import os
+import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,10 +13,16 @@ from recsys.errors import CannotWrite
 @contextmanager
 def written(path: Path) -> Iterator[Path]:
     """Yields a draft to write, which then takes the place of `path`."""
-    draft = path.parent / f".{path.name}.{os.getpid()}.tmp"
+    target = Path(os.path.realpath(path))  # a link stays a link
+    draft = target.parent / f".{target.name}.{uuid.uuid4().hex[:8]}.tmp"
     try:
+        if path.is_char_device() or path.is_fifo():  # such as /dev/stdout: it must not be replaced
+            yield path
+            return
         yield draft
-        draft.replace(path)
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, draft)
+        draft.replace(target)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise CannotWrite(f"{path} cannot be written: {cause}.") from None

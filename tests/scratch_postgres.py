@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,13 @@ def programs():
     return Path(found[0]).resolve().parent
 
 
+def pgbouncer_program():
+    found = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+    if not found:
+        raise RuntimeError("PgBouncer was not found. `make test` installs it.")
+    return found
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -42,8 +50,8 @@ class Server:
     def url(self, database="postgres", user="postgres"):
         return f"postgresql://{user}@127.0.0.1:{self.port}/{database}"
 
-    def run(self, program, *arguments):
-        command = [programs() / program, "-D", self.home / "data", *arguments]
+    def run(self, program, *arguments, data=None):
+        command = [programs() / program, "-D", data or self.home / "data", *arguments]
         subprocess.run(command, user=OWNER, cwd=self.home, check=True, stdout=subprocess.DEVNULL)
 
     def start(self):
@@ -53,6 +61,10 @@ class Server:
 
     def crash(self):
         self.run("pg_ctl", "stop", "-m", "immediate")
+
+    def copy_data(self, folder):
+        """As it is now. A server can start from the copy."""
+        self.run("pg_basebackup", "-d", self.url(), "--checkpoint=fast", "--no-sync", data=folder)
 
     @contextmanager
     def database(self, template="template1"):
@@ -80,4 +92,31 @@ def scratch_postgres(*settings):
         try:
             yield server
         finally:
-            server.crash()
+            if (server.home / "data/postmaster.pid").exists():
+                server.crash()
+
+
+@contextmanager
+def scratch_pgbouncer(server, user="postgres"):
+    """In transaction mode, before `server`. Yields its port."""
+    port = free_port()
+    settings = server.home / f"pgbouncer-{port}.ini"
+    users, log = settings.with_suffix(".users"), settings.with_suffix(".log")
+    users.write_text(f'"{user}" ""\n')
+    settings.write_text(
+        f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        f"auth_type = trust\nauth_file = {users}\n"
+        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+    )
+    with log.open("w") as output:
+        process = subprocess.Popen([pgbouncer_program(), settings], user=OWNER, stderr=output)
+    try:
+        while "process up" not in log.read_text():  # its own word: the port may be another's
+            if process.poll() is not None:
+                raise RuntimeError(f"PgBouncer did not start: {log.read_text()}")
+            time.sleep(0.02)
+        yield port
+    finally:
+        process.kill()
+        process.wait()

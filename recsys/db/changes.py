@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from recsys.db import erasure
 from recsys.db.store import Store
 
 
@@ -16,20 +17,19 @@ def claim_batch(store: Store, connection: sa.Connection) -> int:
     t = store.tables
     batch = int(store.lock_state(connection).batch) + 1
     connection.execute(t.state.update().values(batch=batch))
-    forgotten = sa.select(t.forgotten_users.c.user_id)
-    for table in (t.ratings, t.hidden_items):  # rows that were written after the user's erasure
-        returned = forgotten.where(t.forgotten_users.c.user_id.in_(sa.select(t.queue)))
-        connection.execute(table.delete().where(table.c.user_id.in_(returned)))
     # On Postgres one statement must both take and file, or a row could commit between the two.
     queued = t.queue.delete().returning(t.queue).cte("queued") if store.db.arrays else t.queue
-    users = sa.select(queued.c.user_id, sa.literal(batch)).distinct()
-    users = users.where(~forgotten.where(t.forgotten_users.c.user_id == queued.c.user_id).exists())
+    users = sa.select(queued.c.user_id, sa.literal(batch)).distinct().where(sa.true())
     filing = store.db.upsert(t.changed_users).from_select(["user_id", "batch"], users)
     connection.execute(
         filing.on_conflict_do_update(index_elements=["user_id"], set_={"batch": batch})
     )
     if not store.db.arrays:
         connection.execute(t.queue.delete())
+    filed = sa.select(t.changed_users.c.user_id).where(t.changed_users.c.batch == batch)
+    forgotten = t.forgotten_users.c.user_id
+    if returned := connection.scalars(sa.select(forgotten).where(forgotten.in_(filed))).all():
+        erasure.erase_inputs(store, connection, returned)  # written after the user's erasure
     return batch
 
 
@@ -47,17 +47,18 @@ def count_waiting(store: Store, connection: sa.Connection, batch: int) -> int:
     return connection.execute(sa.select(sa.func.count()).select_from(users.subquery())).scalar_one()
 
 
-def left_short(store: Store, connection: sa.Connection, run: sa.Row[Any], spare: int) -> list[Any]:
-    """Users of whose list more than the `spare` entries are now blocked."""
+def left_short(store: Store, connection: sa.Connection, run: sa.Row[Any]) -> list[Any]:
+    """Users whose stored list, less what is blocked now, is shorter than it should be."""
     lists, blocked = store.tables.lists.c, sa.select(store.tables.blocked_items.c.item_id)
+    top_n = run.settings["top_n"]
     users = sa.select(lists.user_id).where(
         lists.run_id == run.run_id, lists.model == run.served_model, ~lists.replaced
     )
     if store.db.arrays:
         entries = sa.func.unnest(lists.item_id).table_valued("id").render_derived()
         lost = sa.select(sa.func.count()).select_from(entries).where(entries.c.id.in_(blocked))
-        users = users.where(lost.scalar_subquery() > spare)
+        users = users.where(sa.func.cardinality(lists.item_id) - lost.scalar_subquery() < top_n)
     else:
-        users = users.where(lists.item_id.in_(blocked)).group_by(lists.user_id)
-        users = users.having(sa.func.count() > spare)
+        left = sa.func.count().filter(lists.item_id.not_in(blocked))
+        users = users.group_by(lists.user_id).having(left < top_n)
     return list(connection.scalars(users))

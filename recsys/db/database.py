@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from urllib.parse import quote
 
 import sqlalchemy as sa
 
@@ -20,17 +21,16 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 log = logging.getLogger("recsys")
 
-FIRST_CONTACT_SECONDS = 2  # a server that has never answered is more likely misnamed than down
-WAIT_SECONDS = 60  # for another writer's lock
-HURRIED_SECONDS = 3
+FIRST_CONTACT_SECONDS = 5  # a server that has never answered is more likely misnamed than down
+HURRIED_SECONDS = 3.0
 
 
 class Disconnected(Unreachable):
     """A fault that may pass."""
 
 
-class Deadlocked(TryLater):
-    """The database undid this transaction to let another finish."""
+class Locked(TryLater):
+    """Another transaction was in the way, and this one was undone."""
 
 
 class Duplicate(RecsysError):
@@ -58,49 +58,81 @@ class Database(ABC):
     def __init__(self, url: sa.URL, engine: sa.Engine, settings: Settings) -> None:
         self.url, self.engine, self.settings = url, engine, settings
         self._answered = False
+        self._patience = settings.lease_seconds + settings.retry_seconds  # outlasts a frozen job
 
     def __str__(self) -> str:
         """Without the query, which may hold a password too."""
         return self.url.set(query={}).render_as_string(hide_password=True)
 
+    def redact(self, text: str) -> str:
+        """For text from elsewhere. Starring out a tiny password would only give it away."""
+        secrets = [self.url.password or ""]
+        for name, values in self.url.normalized_query.items():
+            secrets += values if name.endswith("password") else ()
+        for secret in (secret for secret in secrets if len(secret) > 3):
+            text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
+        return text
+
     def reading(self) -> AbstractContextManager[sa.Connection]:
         """A transaction that sees one snapshot."""
-        return self._transaction(write=False)
+        return self._transaction(False, self._patience)
 
     def writing(self, hurry: bool = False) -> AbstractContextManager[sa.Connection]:
         """In a `hurry`, it gives up soon if a lock is in the way."""
-        return self._transaction(write=True, wait=HURRIED_SECONDS if hurry else WAIT_SECONDS)
+        return self._transaction(True, self._hurried if hurry else self._patience)
 
     def read(self, work: Callable[[sa.Connection], Result]) -> Result:
-        return self._retrying(work, write=False)
+        return self._retrying(work, False, self._hurried)
 
-    def write(self, work: Callable[[sa.Connection], Result]) -> Result:
-        """`work` must be safe to repeat: a commit can succeed although its answer is lost."""
-        return self._retrying(work, write=True)
+    def write(self, work: Callable[[sa.Connection], Result], wait: float | None = None) -> Result:
+        """`work` must be safe to repeat: a commit can succeed although its answer is lost.
 
-    def _retrying(self, work: Callable[[sa.Connection], Result], write: bool) -> Result:
-        pause, first_fault = 0.1, None
+        After `wait` seconds behind a lock, it lets go of its own locks and starts again.
+        """
+        return self._retrying(work, True, wait or self._hurried)
+
+    @staticmethod
+    def after_commit(connection: sa.Connection, action: Callable[[], None]) -> None:
+        connection.info["after_commit"].append(action)
+
+    @property
+    def _hurried(self) -> float:
+        return min(HURRIED_SECONDS, self.settings.lease_seconds / 3)
+
+    def _retrying(
+        self, work: Callable[[sa.Connection], Result], write: bool, wait: float
+    ) -> Result:
+        pause, since = 0.05, dict[type, float]()  # when each kind of fault was first met
         while True:
             try:
-                with self._transaction(write) as connection:
+                with self._transaction(write, wait) as connection:
+                    if write and Locked in since:
+                        self._evict_frozen(connection)
                     return work(connection)
-            except (Disconnected, Deadlocked) as fault:
-                first_fault = first_fault or time.monotonic()
-                patience = self.settings.retry_seconds
-                if not self._answered:
-                    patience = min(patience, FIRST_CONTACT_SECONDS)
-                if time.monotonic() + pause > first_fault + patience:
+            except (Disconnected, Locked) as fault:
+                now = time.monotonic()
+                waited = now - since.setdefault(type(fault), now)
+                if waited + pause > self._patience_with(fault) or _hides_a_signal(fault):
                     raise
                 log.debug("%s Trying again.", fault)
-                time.sleep(pause)
-                pause = min(2 * pause, 3)
+            time.sleep(pause)
+            pause = min(2 * pause, 1)
+
+    def _patience_with(self, fault: RecsysError) -> float:
+        if isinstance(fault, Locked):
+            return self._patience
+        seconds = self.settings.retry_seconds
+        return seconds if self._answered else min(seconds, FIRST_CONTACT_SECONDS)
 
     @contextmanager
-    def _transaction(self, write: bool, wait: int = WAIT_SECONDS) -> Iterator[sa.Connection]:
+    def _transaction(self, write: bool, wait: float) -> Iterator[sa.Connection]:
+        actions: list[Callable[[], None]] = []
         with self.translating(), self.engine.connect() as connection, connection.begin():
-            self._answered = True
+            self._answered, connection.info["after_commit"] = True, actions
             self._begin(connection, write, wait)
             yield connection
+        for action in actions:
+            action()
 
     @contextmanager
     def translating(self) -> Iterator[None]:
@@ -109,10 +141,11 @@ class Database(ABC):
         except (sa.exc.DBAPIError, self.driver_error) as error:
             cause = getattr(error, "orig", error)
             kind, advice = self._classify(cause)
-            detail = str(cause).strip().partition("\n")[0].rstrip(".")
-            for secret in filter(None, [self.url.password, self.url.query.get("password")]):
-                detail = detail.replace(str(secret), "***") if len(secret) > 3 else detail
+            detail = self.redact(str(cause)).strip().partition("\n")[0].rstrip(".")
             raise kind(f"{self}: {detail}. {advice}".strip()) from None
+
+    def _evict_frozen(self, connection: sa.Connection) -> None:  # noqa: B027
+        """Undo the transactions of jobs that have stood still for longer than a lease."""
 
     def exists(self) -> bool:
         """False where merely connecting would create the database."""
@@ -123,7 +156,7 @@ class Database(ABC):
     def bulk(self) -> Bulk: ...
 
     @abstractmethod
-    def _begin(self, connection: sa.Connection, write: bool, wait: int) -> None: ...
+    def _begin(self, connection: sa.Connection, write: bool, wait: float) -> None: ...
 
     @abstractmethod
     def _classify(self, error: Any) -> tuple[type[RecsysError], str]:
@@ -173,3 +206,10 @@ class Database(ABC):
 
     def reclaim(self, tables: Sequence[sa.Table]) -> None:  # noqa: B027
         """Let later rows reuse the space of deleted ones."""
+
+
+def _hides_a_signal(error: BaseException | None) -> bool:
+    """Rolling back after a signal can fail in its turn."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None

@@ -4,42 +4,75 @@ import logging
 import os
 import socket
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
+from recsys.db.database import Disconnected, Locked
 from recsys.db.store import Store
 from recsys.errors import RecsysError, TryLater
 
 log = logging.getLogger("recsys")
+EXPIRY = sa.column("expires_at")  # untyped, so that a value goes back exactly as it came
+RETRY_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
 class Lease:
-    store: Store
-    job: str
-    holder: str
+    def __init__(self, store: Store, job: str) -> None:
+        self.store, self.job = store, job
+        self.holder = f"process {os.getpid()} on {socket.gethostname()} {uuid.uuid4().hex[:12]}"
+        self._seconds = store.db.settings.lease_seconds
+        self._awake_at, self._was_frozen = time.time(), False
+        self._committed: Any = None  # the latest expiry that is known to have been committed
 
     def confirm(self, connection: sa.Connection) -> None:
-        """Renew it, or fail. Every transaction that writes a job's results does this, so a job
-        that was frozen past its lease can change nothing."""
+        """Renew it, or fail. Every transaction that writes a job's results ends with this.
+
+        A job that was frozen past its lease can change nothing. One that was only kept from
+        renewing, as by SQLite's one writer, goes on unless another has taken its place. An expiry
+        that has moved back shows that a crash or a failover has lost some of the job's commits.
+        """
         db, leases = self.store.db, self.store.tables.leases
-        renewal = leases.update().values(expires_at=db.now(db.settings.lease_seconds))
-        if not connection.execute(
-            renewal.where(self._mine, leases.c.expires_at > db.now())
-        ).rowcount:
-            raise TryLater(
-                f"This {self.job} stood still for over {db.settings.lease_seconds:g} s, and lost"
-                " its turn. Run it again."
-            )
+        until = db.now(self._seconds)
+        intact = sa.true() if self._committed is None else self._committed <= EXPIRY
+        renewal = leases.update().where(self._mine, intact).returning(EXPIRY)
+        renewal = renewal.values(expires_at=sa.case((until > EXPIRY, until), else_=EXPIRY))
+        expiry = connection.scalar(renewal.where(db.now() < EXPIRY))
+        if not self._has_stood_still() and expiry is None:
+            expiry = connection.scalar(renewal)
+        if expiry is None:
+            raise self._loss(connection.scalar(sa.select(sa.exists().where(self._mine, ~intact))))
+        db.after_commit(connection, lambda: self._remember(expiry))
 
     @property
     def _mine(self) -> sa.ColumnElement[bool]:
         leases = self.store.tables.leases
         return (leases.c.job == self.job) & (leases.c.holder == self.holder)
+
+    def _remember(self, expiry: Any) -> None:
+        self._committed = max(expiry, self._committed or expiry)
+
+    def _has_stood_still(self) -> bool:
+        """By the wall clock, since the monotonic one stops while a machine sleeps."""
+        now = time.time()
+        if now - self._awake_at > self._seconds:
+            self._was_frozen = True
+        self._awake_at = now
+        return self._was_frozen
+
+    def _loss(self, commits_lost: bool | None) -> TryLater:
+        if commits_lost:
+            return TryLater(
+                f"{self.store.db} lost what this {self.job} had committed. Run it again."
+            )
+        return TryLater(
+            f"This {self.job} stood still or was cut off for over {self._seconds:g} s, and lost"
+            " its turn. Run it again."
+        )
 
     def _refuse_if_taken(self, connection: sa.Connection) -> None:
         c = self.store.tables.leases.c
@@ -51,33 +84,43 @@ class Lease:
 
     def _take(self, connection: sa.Connection) -> None:
         db, leases = self.store.db, self.store.tables.leases
-        terms = {"holder": self.holder, "expires_at": db.now(db.settings.lease_seconds)}
+        terms = {"holder": self.holder, "expires_at": db.now(self._seconds)}
         claim = db.upsert(leases).values(job=self.job, **terms)
-        over = leases.c.expires_at <= db.now()
-        connection.execute(
-            claim.on_conflict_do_update(index_elements=["job"], set_=terms, where=over)
-        )
-        self._refuse_if_taken(connection)
+        free = self._mine | (leases.c.expires_at <= db.now())
+        claim = claim.on_conflict_do_update(index_elements=["job"], set_=terms, where=free)
+        while connection.scalar(claim.returning(leases.c.job)) is None:
+            self._refuse_if_taken(connection)
+        self._awake_at = time.time()
 
     def _keep_alive(self, done: threading.Event) -> None:
-        while not done.wait(self.store.db.settings.lease_seconds / 6):
+        pause = usual = self._seconds / 6
+        while not done.wait(pause):
+            self._has_stood_still()
             try:
-                with self.store.db.writing() as connection:
+                with self.store.db.writing(hurry=True) as connection:
                     self.confirm(connection)
+                pause = usual
             except RecsysError as error:  # the job meets the same fault at its next write
                 log.debug("The lease was not renewed: %s", error)
+                pause = RETRY_SECONDS if isinstance(error, Locked | Disconnected) else usual
+
+    def _give_back(self) -> None:
+        with suppress(RecsysError), self.store.db.writing(hurry=True) as connection:
+            connection.execute(self.store.tables.leases.delete().where(self._mine))
 
 
 @contextmanager
 def leased(store: Store, job: str) -> Iterator[Lease]:
-    holder = f"process {os.getpid()} on {socket.gethostname()} {uuid.uuid4().hex[:12]}"
-    lease, done = Lease(store, job, holder), threading.Event()
+    """If the lease cannot be given back at the end, it runs out."""
+    lease, done = Lease(store, job), threading.Event()
+    renewing = threading.Thread(target=lease._keep_alive, args=[done], daemon=True)
     store.db.read(lease._refuse_if_taken)  # a read waits for no writer
     try:
         store.db.write(lease._take)
-        threading.Thread(target=lease._keep_alive, args=[done], daemon=True).start()
+        renewing.start()
         yield lease
     finally:
         done.set()
-        with suppress(RecsysError), store.db.writing(hurry=True) as connection:  # else it runs out
-            connection.execute(store.tables.leases.delete().where(lease._mine))
+        lease._give_back()
+        if renewing.is_alive():
+            renewing.join(1)

@@ -1,8 +1,9 @@
 """What is particular to Postgres. No setting outlives a transaction, for PgBouncer's sake."""
 
+import math
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from recsys import errors
-from recsys.db.database import Bulk, Database, Deadlocked, Disconnected, Duplicate
+from recsys.db.database import Bulk, Database, Disconnected, Duplicate, Locked
 from recsys.settings import Settings
 
 CHECK_URL = "Check the setting db, and that the server is up."
@@ -23,13 +24,13 @@ FAULTS: dict[str, tuple[type[errors.RecsysError], str]] = {
     "23505": (Duplicate, ""),
     "25006": (errors.CannotWrite, "Point the job at a database that takes writes."),
     "25P03": (Disconnected, "The job stood still for too long."),
-    "40": (Deadlocked, "Try later."),
+    "40": (Locked, "Try later."),
     "42501": (errors.NotAllowed, "Grant it, or run the job as the role that owns the schema."),
     "42P07": (errors.WrongSchema, "Name a schema of its own in the setting db_schema."),
     "42P01": (errors.WrongSchema, "Restore it from a backup."),
     "53100": (errors.CannotWrite, "Free some space on the server."),
     "53300": (Disconnected, "Try later."),
-    "55P03": (errors.TryLater, "Another transaction holds a lock. Try later."),
+    "55P03": (Locked, "Another transaction holds a lock. Try later."),
     "57014": (errors.TryLater, "Raise the role's statement_timeout, or try later."),
     "57P": (Disconnected, CHECK_URL),
     "58": (errors.CannotWrite, "Check the server's disk."),
@@ -41,7 +42,19 @@ CONNECTION = {
     "keepalives_idle": 30,  # so that a silently dropped connection ends a job within a minute
     "keepalives_interval": 10,
     "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,  # likewise while it sends
 }
+IDLE_READ_SECONDS = 3600  # a reader idles while others, which share its snapshot, do the work
+# The server times out an idle transaction, but not one whose client froze within a COPY or after
+# an `executemany`. So each writer states in its name how long it may stand still.
+EVICT_FROZEN = sa.text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user
+      AND wait_event IN ('ClientRead', 'ClientWrite') AND xact_start IS NOT NULL
+      AND state_change < clock_timestamp() - make_interval(
+          secs => CAST(substring(application_name FROM '^recsys, lease ([0-9]+) s$') AS float)
+      )
+""")
 
 
 class Postgres(Database):
@@ -67,22 +80,30 @@ class Postgres(Database):
 
         return PostgresBulk(self)
 
-    def _begin(self, connection: sa.Connection, write: bool, wait: int) -> None:
+    def _begin(self, connection: sa.Connection, write: bool, wait: float) -> None:
         isolation = "READ COMMITTED" if write else "REPEATABLE READ, READ ONLY"
         # A frozen job must not keep its locks for longer than its lease.
-        idle = int(1000 * self.settings.lease_seconds) if write else 0
+        idle = self.settings.lease_seconds if write else IDLE_READ_SECONDS
+        name = f"recsys, lease {math.ceil(idle)} s" if write else "recsys"
         connection.exec_driver_sql(
             f"SET TRANSACTION ISOLATION LEVEL {isolation};"
             f'SET LOCAL search_path = "{self.schema}", pg_temp;'
-            f"SET LOCAL lock_timeout = '{wait}s';"
-            f"SET LOCAL idle_in_transaction_session_timeout = {idle};"
+            f"SET LOCAL application_name = '{name}';"
+            f"SET LOCAL lock_timeout = {min(int(1000 * wait), 2**31 - 1)};"
+            f"SET LOCAL idle_in_transaction_session_timeout = {int(1000 * idle)};"
             "SET LOCAL row_security = off; SET LOCAL jit = off"
         )
+
+    def _evict_frozen(self, connection: sa.Connection) -> None:
+        with suppress(sa.exc.ProgrammingError), connection.begin_nested():  # it may be revoked
+            connection.execute(EVICT_FROZEN)
 
     def _classify(self, error: Any) -> tuple[type[errors.RecsysError], str]:
         state = getattr(error, "sqlstate", None) or ""
         if not state and isinstance(error, psycopg.OperationalError | psycopg.InterfaceError):
             return Disconnected, CHECK_URL
+        if not state and not self._answered:  # such as an unknown option in the URL
+            return errors.BadSettings, "Check the setting db."
         known = (fault for start, fault in FAULTS.items() if state.startswith(start))
         return next(known, (errors.RecsysError, ""))
 
@@ -105,6 +126,7 @@ class Postgres(Database):
         return column == sa.any_(sa.literal(list(ids), postgresql.ARRAY(column.type)))
 
     def take_turn(self, connection: sa.Connection) -> None:
+        self._evict_frozen(connection)
         lock = sa.func.pg_advisory_xact_lock(sa.func.hashtext(f"recsys {self.schema}"))
         connection.execute(sa.select(lock))
 

@@ -12,16 +12,21 @@ Record = sa.Row[Any]
 LOST = "The job was killed, or lost its database."
 
 
-def start(store: Store, connection: sa.Connection, batch: int, forced: bool) -> int:
-    """The caller holds the lease, so any run that is still open has lost its job."""
+def next_id(store: Store, connection: sa.Connection) -> int:
+    return int(connection.scalar(sa.select(sa.func.max(store.tables.runs.c.run_id))) or 0) + 1
+
+
+def start(
+    store: Store, connection: sa.Connection, batch: int, forced: bool, run_id: int | None = None
+) -> int:
+    """The caller holds the lease, so any other run that is still open has lost its job."""
     runs, now = store.tables.runs, store.db.now()
-    lost = {"status": "failed", "kept": False, "error": LOST}
+    run_id = run_id or next_id(store, connection)
+    _close_lost(store, connection, runs.c.run_id != run_id)
     connection.execute(
-        runs.update().where(runs.c.status == "running").values(finished_at=now, **lost)
-    )
-    run_id = int(connection.scalar(sa.select(sa.func.max(runs.c.run_id))) or 0) + 1
-    connection.execute(
-        runs.insert().values(
+        store.db.upsert(runs)
+        .on_conflict_do_nothing()
+        .values(
             run_id=run_id,
             status="running",
             started_at=now,
@@ -32,6 +37,23 @@ def start(store: Store, connection: sa.Connection, batch: int, forced: bool) -> 
         )
     )
     return run_id
+
+
+def close_abandoned(store: Store, connection: sa.Connection) -> None:
+    """Record the failure of a run whose lease has run out, and end that lease for good."""
+    leases = store.tables.leases
+    store.lock_state(connection)
+    lapsed = leases.c.job == "train", leases.c.expires_at <= store.db.now()
+    connection.execute(leases.delete().where(*lapsed))
+    _close_lost(store, connection, ~sa.exists().where(leases.c.job == "train"))
+
+
+def _close_lost(store: Store, connection: sa.Connection, which: sa.ColumnElement[bool]) -> None:
+    runs = store.tables.runs
+    lost = runs.update().where(runs.c.status == "running", which)
+    connection.execute(
+        lost.values(status="failed", kept=False, error=LOST, finished_at=store.db.now())
+    )
 
 
 def note(store: Store, connection: sa.Connection, run_id: int, **facts: Any) -> None:
@@ -55,9 +77,16 @@ def end(store: Store, connection: sa.Connection, run_id: int, status: str, **fac
     connection.execute(ending.values(status=status, kept=kept, finished_at=store.db.now(), **facts))
 
 
+def is_published(store: Store, connection: sa.Connection, run_id: int) -> bool:
+    return bool(find(store, connection, run_id).status == "published")
+
+
 def serve(store: Store, connection: sa.Connection, run_id: int) -> None:
     """The one step by which a run goes live. The caller has locked the state."""
     run = find(store, connection, run_id)
+    if not (run.kept and run.status == "published"):
+        why = "its lists were deleted" if run.status == "published" else f"it is {run.status}"
+        raise UnknownId(f"Run {run_id} cannot be served: {why}. `recsys runs` shows the kept.")
     shape = {name: run.settings[name] for name in ("top_n", "similar_n", "repeats")}
     connection.execute(
         store.tables.state.update().values(

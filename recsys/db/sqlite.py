@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -14,13 +15,13 @@ from sqlalchemy.dialects import sqlite
 
 from recsys import errors
 from recsys.db.columns import TIME
-from recsys.db.database import Bulk, Database, Duplicate
+from recsys.db.database import HURRIED_SECONDS, Bulk, Database, Duplicate, Locked
 from recsys.settings import Settings
 
 CHECK_PATH = "Check the path in the setting db."
 # By the start of the result code's name.
 FAULTS: dict[str, tuple[type[errors.RecsysError], str]] = {
-    "SQLITE_BUSY": (errors.TryLater, "Another program is writing to it. Try later."),
+    "SQLITE_BUSY": (Locked, "Another program is writing to it. Try later."),
     "SQLITE_CANTOPEN": (errors.Unreachable, CHECK_PATH),
     "SQLITE_CONSTRAINT_PRIMARYKEY": (Duplicate, ""),
     "SQLITE_CONSTRAINT": (errors.BadData, ""),
@@ -30,6 +31,13 @@ FAULTS: dict[str, tuple[type[errors.RecsysError], str]] = {
     "SQLITE_NOTADB": (errors.Unreachable, CHECK_PATH),
     "SQLITE_READONLY": (errors.CannotWrite, "The job must be able to write to it and its folder."),
 }
+STEPS_BETWEEN_SIGNALS = 2_000_000  # of SQLite's virtual machine: some hundredths of a second
+POLL_SECONDS = 0.005
+# Only in WAL mode do readers run beside a writer.
+BEGIN_WRITING = """
+    PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -65536;
+    BEGIN IMMEDIATE
+"""
 
 
 class Sqlite(Database):
@@ -43,6 +51,7 @@ class Sqlite(Database):
         # sqlite3 would begin no transaction before DDL or a read, so `_begin` does it.
         options = {"isolation_level": None}
         engine = sa.create_engine(url, connect_args=options, hide_parameters=True)
+        sa.event.listen(engine, "connect", _let_signals_in)
         super().__init__(url, engine, settings)
 
     def exists(self) -> bool:
@@ -54,18 +63,28 @@ class Sqlite(Database):
 
         return SqliteBulk(self)
 
-    def _begin(self, connection: sa.Connection, write: bool, wait: int) -> None:
-        connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * wait}")
-        if write:  # only in WAL mode do readers run beside a writer
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            connection.exec_driver_sql("PRAGMA journal_size_limit = 67108864")
-            connection.exec_driver_sql("PRAGMA cache_size = -65536")
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+    def _begin(self, connection: sa.Connection, write: bool, wait: float) -> None:
+        """SQLite's own wait hears no signal, and looks too seldom to slip in between batches."""
+        driver: Any = connection.connection.driver_connection
+        deadline = time.monotonic() + wait
+        driver.execute("PRAGMA busy_timeout = 0")
+        while write and not driver.in_transaction:
+            try:
+                driver.executescript(BEGIN_WRITING)
+            except sqlite3.OperationalError as error:
+                if "BUSY" not in error.sqlite_errorname or time.monotonic() > deadline:
+                    raise
+                time.sleep(POLL_SECONDS)
+        driver.execute(f"PRAGMA busy_timeout = {int(1000 * min(wait, HURRIED_SECONDS))}")
+        if not write:
+            driver.execute("BEGIN")
 
     def _classify(self, error: Any) -> tuple[type[errors.RecsysError], str]:
         if "already exists" in str(error):
             return errors.WrongSchema, "Give recsys a database file of its own."
         name = getattr(error, "sqlite_errorname", "")
+        if name == "SQLITE_INTERRUPT":  # sqlite3 has swallowed what the signal's handler raised
+            raise KeyboardInterrupt from None
         known = (fault for start, fault in FAULTS.items() if name.startswith(start))
         return next(known, (errors.RecsysError, ""))
 
@@ -111,3 +130,8 @@ class Sqlite(Database):
         connection.exec_driver_sql("PRAGMA analysis_limit = 20000")
         for table in tables:
             connection.exec_driver_sql(f"ANALYZE {table.name}")
+
+
+def _let_signals_in(driver: sqlite3.Connection, _: object) -> None:
+    """Python handles a signal only while Python code runs, so run some during long statements."""
+    driver.set_progress_handler(lambda: None, STEPS_BETWEEN_SIGNALS)

@@ -30,7 +30,11 @@ class Store:
         return connection.execute(sa.select(self.tables.state)).one()
 
     def lock_state(self, connection: sa.Connection) -> sa.Row[Any]:
-        """Whatever moves the pointer, or must not miss a tombstone, takes this lock."""
+        """Whatever moves the pointer, or must not miss a tombstone, takes this lock.
+
+        Jobs take it before any other, so that they cannot deadlock. A load, which is long, takes
+        it last; `forget`, which may then meet the load's rows, gives way.
+        """
         return connection.execute(sa.select(self.tables.state).with_for_update()).one()
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: "pa.Table") -> None:
@@ -45,7 +49,8 @@ def connect(settings: Settings, address: str | None = None) -> Iterator[Database
         url = sa.make_url(address or settings.db)
     except (sa.exc.ArgumentError, ValueError):
         raise BadSettings(f"The database URL cannot be read. Write {URL_FORMS}.") from None
-    if "@" in (url.host or ""):  # the rest of the password, which no message may show
+    # What follows a bare @ is the rest of the password, which no message may show.
+    if url.password and "@" in (address or settings.db).partition("@")[2].split("=")[0]:
         raise BadSettings("The database URL has a second @. In a password, write it as %40.")
     database: Database
     if url.get_backend_name() in ("postgres", "postgresql"):

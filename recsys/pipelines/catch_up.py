@@ -11,11 +11,11 @@ from recsys.db import changes, erasure, inputs, results, runs
 from recsys.db.leases import Lease
 from recsys.errors import TryLater
 from recsys.interactions import Interactions
-from recsys.pipelines.serving import SPARE, Serving, scrub
+from recsys.pipelines.serving import Serving, scrub
 from recsys.progress import stage
 from recsys.ranking.exclusions import Exclusions
 
-USERS_AT_ONCE = 4096  # in one transaction
+USERS_AT_ONCE = 2048  # in one transaction, behind which `forget` and `rollback` may have to queue
 
 
 def catch_up(lease: Lease, run_id: int, serving: Serving, forgotten: frozenset[Any]) -> int:
@@ -26,9 +26,8 @@ def catch_up(lease: Lease, run_id: int, serving: Serving, forgotten: frozenset[A
     def due(connection: sa.Connection) -> tuple[list[Any], str]:
         run, blocked = runs.find(store, connection, run_id), inputs.blocked_items(store, connection)
         users = set(changes.changed_since(store, connection, run.batch_seen))
-        newly_blocked = serving.items.isin(blocked) & ~serving.blocked
-        if inputs.digest(blocked) != run.blocked_seen and newly_blocked.sum() > SPARE:
-            users.update(changes.left_short(store, connection, run, SPARE))
+        if inputs.digest(blocked) != run.blocked_seen:
+            users.update(changes.left_short(store, connection, run))
         return sorted(users), inputs.digest(blocked)
 
     users, blocked_seen = store.db.read(due)
@@ -37,8 +36,13 @@ def catch_up(lease: Lease, run_id: int, serving: Serving, forgotten: frozenset[A
             for block in row_blocks(len(users), USERS_AT_ONCE):
                 _refresh(lease, run_id, serving, users[block], forgotten)
                 refreshing.advance(len(users[block]))
-    seen = {"batch_seen": batch, "blocked_seen": blocked_seen}
-    store.db.write(lambda connection: runs.note(store, connection, run_id, **seen))
+
+    def finish(connection: sa.Connection) -> None:
+        store.lock_state(connection)
+        runs.note(store, connection, run_id, batch_seen=batch, blocked_seen=blocked_seen)
+        lease.confirm(connection)
+
+    store.db.write(finish)
     return len(users)
 
 
@@ -59,10 +63,11 @@ def _refresh(
                 batches += results.pack_fresh(store, run_id, rows)
 
     def replace(connection: sa.Connection) -> None:
-        results.replace(store, connection, run_id, users, batches)
-        erasure.honour_tombstones(store, connection, run_id, forgotten, scrub)
-        lease.confirm(connection)
+        store.lock_state(connection)
         if not runs.find(store, connection, run_id).kept:
             raise TryLater(f"Run {run_id} was retired while it was being refreshed. Try later.")
+        results.replace(store, connection, run_id, users, batches)
+        erasure.honour_tombstones(store, connection, run_id, forgotten & found.forgotten, scrub)
+        lease.confirm(connection)
 
     store.db.write(replace)

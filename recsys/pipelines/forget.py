@@ -10,6 +10,9 @@ from recsys.db.store import Store, open_store
 from recsys.errors import UnknownId
 from recsys.settings import Settings
 
+# Less than Postgres's deadlock_timeout, so that no load or application is undone for our sake.
+GIVE_WAY_SECONDS = 0.5
+
 
 def forget(settings: Settings, *users: object) -> int:
     """Returns the number of ratings erased. A user who is not here yet is kept out too."""
@@ -18,14 +21,15 @@ def forget(settings: Settings, *users: object) -> int:
     def erase(connection: sa.Connection) -> int:
         store.lock_state(connection)
         erasure.add_tombstones(store, connection, ids)
+        ratings = erasure.erase_inputs(store, connection, ids)
         stored = {run.run_id for run in runs.kept(store, connection)}
         for run_id in stored | {run_id for run_id, _ in retention.leftovers(store, connection)}:
             erasure.erase_results(store, connection, run_id, ids, scrub)
-        return erasure.erase_inputs(store, connection, ids)
+        return ratings
 
     with open_store(settings) as store:
         ids = _ids(store, users)
-        return store.db.write(erase)
+        return store.db.write(erase, GIVE_WAY_SECONDS)
 
 
 def unforget(settings: Settings, *users: object) -> None:

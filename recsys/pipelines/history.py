@@ -65,14 +65,6 @@ def rollback(settings: Settings, run_id: int | None = None) -> Run:
 
         def serve(connection: sa.Connection) -> Run:
             store.lock_state(connection)
-            run = describe(store, connection, chosen)
-            if not run.is_kept:
-                why = (
-                    "its lists were deleted" if run.status == "published" else f"it is {run.status}"
-                )
-                raise UnknownId(
-                    f"Run {chosen} cannot be served: {why}. `recsys runs` shows the kept."
-                )
             records.serve(store, connection, chosen)
             return describe(store, connection, chosen)
 
@@ -80,32 +72,25 @@ def rollback(settings: Settings, run_id: int | None = None) -> Run:
 
 
 def status(settings: Settings, max_age: timedelta | None = None) -> Status:
-    def look(connection: sa.Connection) -> Status:
-        failed, live_id = (
-            records.last_failure(store, connection),
-            store.state(connection).live_run_id,
-        )
-        failure = describe(store, connection, failed.run_id) if failed else None
-        if live_id is None:
-            return Status(
-                "no_run", None, None, failure, changes.count_waiting(store, connection, 0)
-            )
-        live = records.find(store, connection, live_id)
-        age = connection.execute(sa.select(store.db.now())).scalar_one() - live.finished_at
-        health = (
-            "failing"
-            if failed and failed.run_id > records.last_success(store, connection)
-            else "ok"
-        )
-        if max_age is not None and age > max_age:
-            health = "stale"
-        waiting = changes.count_waiting(store, connection, live.batch_seen)
-        return Status(
-            health, describe(store, connection, live_id), age.total_seconds(), failure, waiting
-        )
-
     with open_store(settings) as store:
-        return store.db.read(look)
+        return store.db.read(lambda connection: _status(store, connection, max_age))
+
+
+def _status(store: Store, connection: sa.Connection, max_age: timedelta | None) -> Status:
+    failed = records.last_failure(store, connection)
+    failure = describe(store, connection, failed.run_id) if failed else None
+    if store.state(connection).live_run_id is None:
+        return Status("no_run", None, None, failure, changes.count_waiting(store, connection, 0))
+    live = records.live(store, connection)
+    age = connection.execute(sa.select(store.db.now())).scalar_one() - live.finished_at
+    health = "ok"
+    if max_age is not None and age > max_age:
+        health = "stale"
+    elif failed and failed.run_id > records.last_success(store, connection):
+        health = "failing"
+    waiting = changes.count_waiting(store, connection, live.batch_seen)
+    described = describe(store, connection, live.run_id)
+    return Status(health, described, age.total_seconds(), failure, waiting)
 
 
 def describe(store: Store, connection: sa.Connection, run_id: int) -> Run:

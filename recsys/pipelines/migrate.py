@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from recsys.db.database import Locked
 from recsys.db.schema import REVISION
 from recsys.db.store import connect, upgrade, version_of
+from recsys.errors import TryLater
 from recsys.settings import Settings
 
 
@@ -20,7 +22,11 @@ def migrate(settings: Settings) -> Migrated:
     def run(connection: sa.Connection) -> Migrated:
         db.take_turn(connection)
         before = version_of(db, connection)
-        upgrade(db, connection)
+        try:
+            with db.translating():
+                upgrade(db, connection)
+        except Locked as error:  # not tried again, since readers queue behind each attempt
+            raise TryLater(str(error)) from None
         return Migrated(str(db), before, REVISION)
 
     with connect(settings) as db:

@@ -5,9 +5,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from recsys.db import changes, inputs, results, runs
-from recsys.db.leases import leased
+from recsys.db import changes, inputs, results, retention, runs
+from recsys.db.leases import Lease, leased
 from recsys.db.store import Store, open_store
+from recsys.errors import BadModel
+from recsys.pipelines.open_run import tidying
 from recsys.progress import log_run
 from recsys.settings import Settings
 
@@ -19,28 +21,39 @@ class Refreshed:
 
 
 def refresh(settings: Settings) -> Refreshed:
-    with open_store(settings) as store, leased(store, "refresh") as lease:
-        if settings.source:
-            from recsys.pipelines import mirror
+    with open_store(settings) as store:
+        with leased(store, "refresh") as lease:
+            if settings.source:
+                from recsys.pipelines import mirror
 
-            mirror.before_refresh(store)
-        run_id, behind = store.db.read(lambda connection: _live_run(store, connection))
-        if not behind:
-            return Refreshed(run_id, 0)
+                mirror.before_refresh(store)
+            run_id, behind = store.db.read(lambda connection: _live_run(store, connection))
+            done = _catch_up(lease) if behind else Refreshed(run_id, 0)
+        with tidying():
+            retention.sweep_after_failure(store)
+    return done
 
-        # Most minutes have nothing to do, and should not pay for these.
-        from recsys.blocks import threads
-        from recsys.models.packing import unpack
-        from recsys.pipelines.catch_up import catch_up
 
-        def read_models(connection: sa.Connection) -> tuple[int, Any, frozenset[Any]]:
-            run_id = runs.live(store, connection).run_id
-            stored = results.read_models(store, connection, run_id)
-            return run_id, unpack(stored), inputs.forgotten_users(store, connection)
+def _catch_up(lease: Lease) -> Refreshed:
+    # Most minutes have nothing to do, and should not pay for these.
+    from recsys.blocks import threads
+    from recsys.models.packing import unpack
+    from recsys.pipelines.catch_up import catch_up
 
-        run_id, serving, forgotten = store.db.read(read_models)
-        with threads(settings.threads), log_run(run_id):
-            return Refreshed(run_id, catch_up(lease, run_id, serving, forgotten))
+    store = lease.store
+
+    def read_models(connection: sa.Connection) -> tuple[int, bytes, frozenset[Any]]:
+        run_id = runs.live(store, connection).run_id
+        stored = results.read_models(store, connection, run_id)
+        return run_id, stored, inputs.forgotten_users(store, connection)
+
+    run_id, stored, forgotten = store.db.read(read_models)
+    with threads(store.db.settings.threads), log_run(run_id):
+        if not stored:
+            raise BadModel(f"Run {run_id} has no stored models any more. Run `recsys train`.")
+        serving = unpack(stored)
+        del stored
+        return Refreshed(run_id, catch_up(lease, run_id, serving, forgotten))
 
 
 def _live_run(store: Store, connection: sa.Connection) -> tuple[int, bool]:

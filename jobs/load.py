@@ -29,17 +29,27 @@ def load(
         typer.Option(metavar="NAME", help="Download MovieLens, such as ml-latest-small."),
     ] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Make the table equal to the file.")
+        bool, typer.Option("--replace", help="Make the table equal to the file or source.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would change; write nothing.")
     ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Mirror a source that is empty or far smaller.")
+    ] = False,
 ) -> None:
-    """Merge ratings and items into the database."""
-    settings = job.settings()
-    if sum(map(bool, (path, dataset, ratings or items))) != 1:
+    """Merge files into the database; with none, mirror the tables under [source]."""
+    settings, given = job.settings(), sum(map(bool, (path, dataset, ratings or items)))
+    if settings.source and not given:
+        from recsys.pipelines.mirror import mirror
+
+        mirrored = mirror(settings, force=force, replace=replace, dry_run=dry_run)
+        job.report(mirrored, *summary(mirrored))
+        return
+    if given != 1:
         raise BadSettings(
             "Give one of: a MovieLens folder or zip; --dataset; --ratings and --items."
+            " To mirror your own tables, name them with `recsys init TABLE`."
         )
     if dataset:
         from recsys.data.downloads import download
@@ -52,14 +62,15 @@ def load(
 
 
 def summary(loaded: "Loaded") -> Iterator[str]:
-    for name, tally in (("Ratings", loaded.ratings), ("Items", loaded.items)):
-        if tally:
-            counts = {k: n for k, n in vars(tally).items() if n or k != "deleted"}
-            yield f"{name}: {', '.join(f'{n:,} {kind}' for kind, n in counts.items())}."
+    for name in ("ratings", "items", "categories", "blocked"):
+        if tally := getattr(loaded, name):
+            yield f"{name.capitalize()}: {tally}."
     if loaded.ratings:
         yield f"Duplicates resolved: {loaded.duplicates:,}."
     if loaded.forgotten:
         yield f"Rows of forgotten users, left out: {loaded.forgotten:,}."
+    if loaded.skipped:
+        yield f"Rows that lack an id, left out: {loaded.skipped:,}."
     if loaded.unrated:
         yield f"Rows without a rating, each counted as a like: {loaded.unrated:,}."
     if loaded.scale:

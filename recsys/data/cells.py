@@ -11,6 +11,7 @@ from recsys.errors import BadData
 
 # How databases, R, pandas and people write "no value". An id is never looked up here.
 NO_VALUE = ("", "-", "na", "n/a", "nan", "nat", "none", "null", "\\n")
+EDGE = "\ufdd0"  # Not a character. A reader puts it around an id whose spaces belong to it.
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Cells:
     unit: str
     """What `numbers` counts: a line or a row."""
     numbers: Sequence[Sequence[int]]
-    """The number of each row in the input, in runs, most of which are ranges."""
+    """The number of each row in runs, most of which are ranges. A database's rows have none."""
     typed: bool = True
     """Whether the input has types of its own, so that what it holds as text is meant as text."""
 
@@ -32,11 +33,13 @@ class Cells:
         if pa.types.is_temporal(value.type):  # Python's own times end at the year 9999.
             value = value.cast(pa.string())
         found = "" if value[0].as_py() in (None, "") else f" {quote(value[0].as_py())}"
+        place = ""
         for run in self.numbers:
             if row < len(run):
+                place = f" {self.unit} {run[row]}"
                 break
             row -= len(run)
-        return BadData(f"{self.origin} {self.unit} {run[row]}: {label(role)}{found} {problem}")
+        return BadData(f"{self.origin}{place}: {label(role)}{found} {problem}")
 
     def refuse_any(self, role: str, bad: pa.ChunkedArray, problem: str) -> None:
         """Raises for the first row where `bad` is true."""
@@ -56,7 +59,7 @@ class Cells:
 
 
 def label(role: str) -> str:
-    return "time" if role == "rated_at" else role.replace("_", " ")
+    return {"rated_at": "time", "updated_at": "time of change"}.get(role, role.replace("_", " "))
 
 
 def quote(value: object) -> str:
@@ -100,7 +103,7 @@ def text_part(columns: dict[str, pa.Array], numbers: Sequence[int]) -> Part:
         elif (integers := exact_integers(text)) is not None:
             compact[role] = integers
         else:
-            text = pc.utf8_trim_whitespace(text)
+            text = pc.utf8_trim(pc.utf8_trim_whitespace(text), EDGE)
             text = pc.if_else(pc.equal(text, ""), None, text)
             compact[role] = text if (integers := exact_integers(text)) is None else integers
     return Part(compact, numbers if isinstance(numbers, range) else array("q", numbers))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from recsys.data.cells import label, listed, quote
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
+from recsys.settings.source import SourceTable
 
 HEADER_ROWS = 50  # How far down a header is looked for.
 MAX_COLUMNS = 20_000  # More than a spreadsheet has.
@@ -17,6 +18,7 @@ _ITEMS = "item|movie|product|film|book|article|song|track|game|show|video|conten
 _LOOKS = {
     "year": re.compile(r"(18|19|20)\d\d"),
     "rated_at": re.compile(r"\d{9,}|\d+([-/.])\w+\1\d+.*"),
+    "clock": re.compile(r"\d\d?:\d\d.*"),
 }
 
 
@@ -29,7 +31,8 @@ class Role:
     required: bool = False
 
 
-Roles = tuple[Role, ...]
+Roles = Sequence[Role]
+Choices = FileSettings | SourceTable  # Settings that name columns.
 
 _ITEM_ID = f"({_ITEMS})s?(id|uuid)|id({_ITEMS})|iid"
 _ITEM_CODE = f"({_ITEMS})(key|code|no|number)|sku|asin|isbn"
@@ -64,16 +67,21 @@ RATINGS: Roles = (
         "rated_at",
         "time_column",
         (
-            "rated(at|on)|(date|time)rated|(rating|review)(date|time|timestamp)",
+            "rated(at|on)|(date|time)rated|(rating|review)(date|timestamp)",
+            "(rating|review)time",
             "timestamp",
             "datetime",
             "created(at|on)?",
             "date",
+            "(event|order|purchase)date",
             "time|ts|when",
             "(updated|modified)(at|on)?",
             "(?!.*(birth|release|publi|sign|join|regist|ship|deliver|expir|up|candi|vali))"
             "(.*(timestamp|date|edat)|(event|order|purchase|unix|unixreview)time)(utc|ms)?",
         ),
+    ),
+    Role(
+        "clock", "clock_column", ("time(ofday)?|clock", "(rating|review|event|order|purchase)time")
     ),
 )
 ITEMS: Roles = (
@@ -120,9 +128,7 @@ def plain(name: str) -> str:
     return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", name)
 
 
-def by_name(
-    names: Sequence[str], roles: Roles, settings: FileSettings, origin: str
-) -> dict[str, int]:
+def by_name(names: Sequence[str], roles: Roles, settings: Choices, origin: str) -> dict[str, int]:
     """The position of each role that the names have."""
     found = _as_set(names, roles, settings, origin)
     for role in roles:
@@ -194,12 +200,12 @@ def _is_data(row: Sequence[str]) -> bool:
 
 
 def _matches(
-    names: Sequence[str], role: Role, settings: FileSettings, taken: Sequence[int] = ()
+    names: Sequence[str], role: Role, settings: Choices, taken: Sequence[int] = ()
 ) -> list[int]:
     chosen = getattr(settings, role.setting)
     exact = [at for at, name in enumerate(names) if chosen and name.strip() == chosen]
     patterns = role.spellings if chosen is None else (re.escape(plain(chosen)),)
-    if chosen is None and role.name == "item_id" and settings.item_column:
+    if chosen is None and role.name == "item_id" and settings.item_column:  # As in the ratings.
         patterns = (re.escape(plain(settings.item_column)), *patterns)
     if exact:
         return exact
@@ -210,9 +216,7 @@ def _matches(
     return []
 
 
-def _as_set(
-    names: Sequence[str], roles: Roles, settings: FileSettings, origin: str
-) -> dict[str, int]:
+def _as_set(names: Sequence[str], roles: Roles, settings: Choices, origin: str) -> dict[str, int]:
     found = {}
     for role in roles:
         if not (chosen := getattr(settings, role.setting)):
@@ -245,7 +249,9 @@ def _by_position(
             if at not in found.values() and values and all(map(_LOOKS[name].fullmatch, values)):
                 found.setdefault(name, at)
     free = [at for at in range(len(names)) if at not in found.values()]
-    found |= zip([name for name in unset if name not in (*found, "year")], free, strict=False)
+    found |= zip(
+        [name for name in unset if name not in (*found, "year", "clock")], free, strict=False
+    )
     if any(role.required and role.name not in found for role in roles):
         raise BadData(f"{origin} has too few columns. Name its separator with files.separator.")
     return found

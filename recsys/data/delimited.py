@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from recsys.data.cells import Cells, Part, join_parts, quote, text_part
+from recsys.data.cells import EDGE, Cells, Part, join_parts, quote, text_part
 from recsys.data.columns import HEADER_ROWS, MAX_COLUMNS, Layout, Roles, find_layout, header_row
 from recsys.data.text import MAX_LINE, Block, blocks
 from recsys.data.unpack import Source
@@ -120,9 +120,32 @@ def _read_block(block: Block, shape: Shape) -> Part:
     if shape.header and shape.header in block.utf8:
         again = rb"(?m)^(\xef\xbb\xbf)?" + re.escape(shape.header) + b"$"
         block = Block(re.sub(again, b"", block.utf8), block.lines)
-    if columns := _split_regular(block, shape):
-        return text_part(columns, block.lines)
-    return _split_by_row(block, shape)
+    columns, numbers = _split(block, shape)
+    ids = [role for role in columns if role.endswith("_id")]
+    if shape.dialect.quoted and b'"' in block.utf8 and any(_is_padded(columns[r]) for r in ids):
+        # Spaces within quotes are part of an id. Neither reader says which fields had quotes.
+        marked, _ = _split(Block(_with_edges(block.utf8, shape.dialect), block.lines), shape)
+        columns |= {role: marked[role] for role in ids}
+    return text_part(columns, numbers)
+
+
+def _split(block: Block, shape: Shape) -> tuple[dict[str, pa.Array], Sequence[int]]:
+    columns = _split_regular(block, shape)
+    return (columns, block.lines) if columns else _split_by_row(block, shape)
+
+
+def _is_padded(text: pa.Array) -> bool:
+    return not text.equals(pc.utf8_trim_whitespace(text))
+
+
+def _with_edges(utf8: bytes, dialect: Dialect) -> bytes:
+    def marked(field: re.Match[str]) -> str:
+        return f'"{EDGE}{field[1]}{EDGE}"' if field[1].strip() else field[0]
+
+    after_a_separator = rf"(?<![^\n{re.escape(dialect.separator)}])"
+    spaces = "" if dialect.separator == " " else " *"
+    pattern = rf'{after_a_separator}{spaces}"([^"]*+(?:""[^"]*+)*+)"'
+    return re.sub(pattern, marked, utf8.decode()).encode()
 
 
 def _split_regular(block: Block, shape: Shape) -> dict[str, pa.Array] | None:
@@ -161,7 +184,7 @@ def _is_plainly_quoted(utf8: bytes, separator: str) -> bool:
     return bool(pc.match_substring_regex(pa.scalar(utf8), pattern).as_py())
 
 
-def _split_by_row(block: Block, shape: Shape) -> Part:
+def _split_by_row(block: Block, shape: Shape) -> tuple[dict[str, pa.Array], Sequence[int]]:
     text, positions = block.utf8.decode(), shape.layout.positions
     reader = shape.dialect.reader(text, strict=True)
     named, widest = len(shape.layout.names), max(shape.width, len(shape.layout.names))
@@ -189,6 +212,4 @@ def _split_by_row(block: Block, shape: Shape) -> Part:
         raise refusal(
             "has a quote that does not close its field. Correct it, or set files.quoted=false."
         ) from None
-    return text_part(
-        {role: pa.array(cells, pa.string()) for role, cells in columns.items()}, numbers
-    )
+    return {role: pa.array(cells, pa.string()) for role, cells in columns.items()}, numbers

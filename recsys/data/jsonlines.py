@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from recsys.data.cells import Cells, join_parts, quote, text_part
+from recsys.data.cells import EDGE, Cells, join_parts, quote, text_part
 from recsys.data.columns import MAX_COLUMNS, Roles, by_name
 from recsys.data.text import Block, blocks
 from recsys.data.unpack import Source, refusing_damage
@@ -38,7 +38,7 @@ def json_cells(source: Source, roles: Roles, settings: FileSettings) -> Cells:
         headers = found
         with refusing_damage(source.name):
             columns = {
-                role: pa.array([_as_text(r.get(key)) for r in records.values()], pa.string())
+                role: pa.array([_as_text(r.get(key), role) for r in records.values()], pa.string())
                 for role, key in headers.items()
             }
         parts.append(text_part(columns, list(records)))
@@ -63,7 +63,9 @@ def _records(block: Block, origin: str) -> dict[int, dict[str, Any]]:
     return records
 
 
-def _as_text(value: object) -> str | None:
+def _as_text(value: object, role: str) -> str | None:
+    if isinstance(value, str) and role.endswith("_id") and value != value.strip():
+        return f"{EDGE}{value}{EDGE}"
     if value is None or isinstance(value, str):
         return value
     return json.dumps(value, ensure_ascii=False)

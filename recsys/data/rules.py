@@ -39,11 +39,16 @@ def as_items(
 
 
 def ratings_from(cells: Cells, settings: FileSettings) -> pa.Table:
+    users, items = read_ids(cells, "user_id"), read_ids(cells, "item_id")
+    values = values_from(cells, settings)
+    return values.add_column(0, "user_id", users).add_column(1, "item_id", items)
+
+
+def values_from(cells: Cells, settings: FileSettings) -> pa.Table:
+    """`rating` and `rated_at`."""
     rows, found = len(cells.table), cells.headers
     return pa.table(
         {
-            "user_id": read_ids(cells, "user_id"),
-            "item_id": read_ids(cells, "item_id"),
             "rating": _ratings(cells, settings) if "rating" in found else pa.nulls(rows, "double"),
             "rated_at": read_times(cells, settings)
             if "rated_at" in found
@@ -66,6 +71,8 @@ def items_from(cells: Cells, settings: FileSettings) -> pa.Table:
 
 def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
     given = cells.table["rating"]
+    if pa.types.is_boolean(given.type):
+        return given.cast(pa.float64())
     if pa.types.is_floating(given.type) or pa.types.is_integer(given.type):
         ratings = given.cast(pa.float64(), safe=False)
         cells.refuse_any("rating", pc.is_inf(ratings), "is not a finite number. Correct it.")

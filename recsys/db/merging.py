@@ -3,17 +3,21 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from recsys.blocks import map_blocks, row_blocks
 from recsys.db.store import Store
 from recsys.progress import stage
 
 ROWS_AT_ONCE = 1 << 17
+VALUES = ("rating", "rated_at")
 Condition = Callable[[sa.Table, sa.Table], sa.ColumnElement[bool]]  # of stored and incoming
 
 
@@ -24,24 +28,53 @@ class Tally:
     unchanged: int = 0
     deleted: int = 0
 
+    def __str__(self) -> str:
+        counts = {kind: n for kind, n in vars(self).items() if n or kind != "deleted"}
+        return ", ".join(f"{n:,} {kind}" for kind, n in counts.items())
+
 
 def merge_ratings(
     store: Store, connection: sa.Connection, ratings: pa.Table, replace: bool, created: bool
 ) -> Tally:
     """`created` says that the schema was made in this transaction, so nobody else can see it."""
-    table, instant = store.tables.ratings, store.db.instant
+    table = store.tables.ratings
     if created:
         with store.db.first_fill(connection, table):
             _fill(store, connection, table, ratings)
         return Tally(added=len(ratings))
+    wins = None if replace else partial(_wins, store)
+    return merge(store, connection, table, ratings, replace, wins)
 
-    def wins(stored: sa.Table, incoming: sa.Table) -> sa.ColumnElement[bool]:
-        """A rating beats no rating; then the newer wins; then the one loaded last."""
-        older = instant(incoming.c.rated_at) < instant(stored.c.rated_at)
-        alike = incoming.c.rating.is_(None) == stored.c.rating.is_(None)
-        return sa.case((alike, older.is_not(True)), else_=stored.c.rating.is_(None))
 
-    return merge(store, connection, table, ratings, replace, None if replace else wins)
+def offer_ratings(
+    store: Store, connection: sa.Connection, ratings: pa.Table, overwrite: bool = False
+) -> tuple[NDArray[np.bool_], Tally]:
+    """Merge, and say which rows were taken: not those that lose to a stored row, or equal it.
+
+    With `overwrite`, all are.
+    """
+    table, taken = store.tables.ratings, np.ones(len(ratings), bool)
+    if not len(ratings):
+        return taken, Tally()
+    if overwrite:
+        return taken, merge(store, connection, table, ratings, False)
+    numbered = ratings.append_column("place", pa.arange(0, len(ratings)))
+    with staged(store, connection, table, numbered) as incoming:
+        differs = sa.or_(*(_differs(store, table.c[v], incoming.c[v]) for v in VALUES))
+        lost = _same(table, incoming), ~(differs & _wins(store, table, incoming))
+        taken[connection.scalars(sa.select(incoming.c.place).where(*lost)).all()] = False
+        if not taken.any():
+            return taken, Tally(unchanged=len(ratings))
+        return taken, _apply(store, connection, table, incoming, ratings, partial(_wins, store))
+
+
+def delete_ratings(store: Store, connection: sa.Connection, pairs: pa.Table) -> int:
+    table = store.tables.ratings
+    if not len(pairs):
+        return 0
+    with staged(store, connection, table, pairs) as incoming:
+        listed = sa.tuple_(table.c.user_id, table.c.item_id).in_(incoming.select())
+        return connection.execute(table.delete().where(listed)).rowcount
 
 
 def merge_items(store: Store, connection: sa.Connection, items: pa.Table, replace: bool) -> Tally:
@@ -49,11 +82,15 @@ def merge_items(store: Store, connection: sa.Connection, items: pa.Table, replac
     t, described = store.tables, [name for name in items.column_names if name != "categories"]
     tally = merge(store, connection, t.items, items.select(described), replace)
     if "categories" in items.column_names:
-        owners = items["item_id"].take(pc.list_parent_indices(items["categories"]))
-        pairs = pa.table({"item_id": owners, "category": pc.list_flatten(items["categories"])})
+        pairs = category_pairs(items)
         named = store.db.among(t.item_categories.c.item_id, items["item_id"].to_pylist())
         merge(store, connection, t.item_categories, pairs, sa.true() if replace else named)
     return tally
+
+
+def category_pairs(items: pa.Table) -> pa.Table:
+    owners = items["item_id"].take(pc.list_parent_indices(items["categories"]))
+    return pa.table({"item_id": owners, "category": pc.list_flatten(items["categories"])})
 
 
 def merge(
@@ -65,26 +102,15 @@ def merge(
     wins: Condition | None = None,
 ) -> Tally:
     """`rows` hold each key once. `delete` says which stored rows go if they are not among them."""
-    keys = table.primary_key.columns.keys()
-    values = [name for name in rows.column_names if name not in keys]
     with staged(store, connection, table, rows) as incoming:
-        same = sa.and_(*(table.c[key] == incoming.c[key] for key in keys))
-        deleted = changed = 0
+        deleted = 0
         if delete is not False:
-            absent = ~sa.select(incoming.c[keys[0]]).where(same).exists()
+            absent = ~sa.exists().where(_same(table, incoming))
             deleted = connection.execute(
                 table.delete().where(absent, sa.true() if delete is True else delete)
             ).rowcount
-        if values:
-            differs = sa.or_(*(_differs(store, table.c[v], incoming.c[v]) for v in values))
-            update = table.update().where(
-                same, differs, wins(table, incoming) if wins else sa.true()
-            )
-            changed = connection.execute(update.values({v: incoming.c[v] for v in values})).rowcount
-        new = incoming.select().where(~sa.select(table.c[keys[0]]).where(same).exists())
-        insert = store.db.upsert(table).from_select(rows.column_names, new).on_conflict_do_nothing()
-        added = connection.execute(insert.execution_options(preserve_rowcount=True)).rowcount
-    return Tally(added, changed, len(rows) - added - changed, deleted)
+        tally = _apply(store, connection, table, incoming, rows, wins)
+    return Tally(tally.added, tally.changed, tally.unchanged, deleted)
 
 
 @contextmanager
@@ -92,7 +118,8 @@ def staged(
     store: Store, connection: sa.Connection, like: sa.Table, rows: pa.Table
 ) -> Iterator[sa.Table]:
     """The rows as a scratch table. After an error, the rollback removes it."""
-    columns = (sa.Column(name, like.c[name].type) for name in rows.column_names)
+    types = {column.name: column.type for column in like.c}
+    columns = (sa.Column(name, types.get(name, sa.BigInteger())) for name in rows.column_names)
     table = store.db.scratch_table(f"incoming_{like.name}", *columns)
     table.create(connection)
     _fill(store, connection, table, rows, like.name)
@@ -101,6 +128,37 @@ def staged(
     store.db.analyse(connection, [table])
     yield table
     table.drop(connection)
+
+
+def _apply(
+    store: Store,
+    connection: sa.Connection,
+    table: sa.Table,
+    incoming: sa.Table,
+    rows: pa.Table,
+    wins: Condition | None,
+) -> Tally:
+    """Update and insert. `incoming` holds `rows`."""
+    same, keys, changed = _same(table, incoming), table.primary_key.columns.keys(), 0
+    if values := [name for name in rows.column_names if name not in keys]:
+        differs = sa.or_(*(_differs(store, table.c[v], incoming.c[v]) for v in values))
+        update = table.update().where(same, differs, wins(table, incoming) if wins else sa.true())
+        changed = connection.execute(update.values({v: incoming.c[v] for v in values})).rowcount
+    new = sa.select(*incoming.c[*rows.column_names]).where(~sa.exists().where(same))
+    insert = store.db.upsert(table).from_select(rows.column_names, new).on_conflict_do_nothing()
+    added = connection.execute(insert.execution_options(preserve_rowcount=True)).rowcount
+    return Tally(added, changed, len(rows) - added - changed)
+
+
+def _same(stored: sa.Table, incoming: sa.Table) -> sa.ColumnElement[bool]:
+    return sa.and_(*(key == incoming.c[key.name] for key in stored.primary_key.columns))
+
+
+def _wins(store: Store, stored: sa.Table, incoming: sa.Table) -> sa.ColumnElement[bool]:
+    """A rating beats no rating; then the newer wins; then the one loaded last."""
+    older = store.db.instant(incoming.c.rated_at) < store.db.instant(stored.c.rated_at)
+    alike = incoming.c.rating.is_(None) == stored.c.rating.is_(None)
+    return sa.case((alike, older.is_not(True)), else_=stored.c.rating.is_(None))
 
 
 def _differs(
@@ -116,9 +174,10 @@ def _fill(
 ) -> None:
     """The next rows are encoded while the database takes these."""
     bulk = store.db.bulk
+    plain = pa.schema({f.name: getattr(f.type, "value_type", f.type) for f in rows.schema})
     blocks = row_blocks(len(rows), ROWS_AT_ONCE)
     with stage(f"Writing {name or table.name}".replace("_", " "), len(blocks)) as writing:
-        for batches in map_blocks(lambda block: list(bulk.pack(table, rows[block])), blocks):
+        for batches in map_blocks(lambda at: list(bulk.pack(table, rows[at].cast(plain))), blocks):
             for batch in batches:
                 bulk.insert(connection, batch)
             writing.advance()

@@ -1,6 +1,6 @@
 """`load`: files and frames into the database, all or nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
@@ -24,6 +24,7 @@ from recsys.pipelines.scales import settle_scale
 from recsys.progress import stage
 from recsys.scale import Scale
 from recsys.settings import Settings
+from recsys.settings.section import IdType
 
 Rows: TypeAlias = str | PathLike[str] | pd.DataFrame | pa.Table
 
@@ -37,6 +38,9 @@ class Loaded:
     unrated: int  # rows without a rating, each of which counts as a like
     scale: Scale | None
     dry_run: bool
+    categories: Tally | None = None  # these three only of a mirror
+    blocked: Tally | None = None
+    skipped: int = 0  # rows that lack an id
 
 
 def load(
@@ -54,7 +58,7 @@ def load(
     """
     if (movielens is None) == (ratings is None and items is None):
         raise BadSettings("Give either a MovieLens folder or zip, or ratings and items.")
-    with _nothing_loaded(), threads(settings.threads):
+    with nothing_loaded(), threads(settings.threads):
         with stage("Reading"):
             if movielens is not None:
                 tables = read_movielens(Path(movielens), settings.files)
@@ -73,7 +77,12 @@ def _merge(
     replace: bool,
     dry_run: bool,
 ) -> Loaded:
-    with transaction(settings, ratings, items, dry_run) as (store, connection, created):
+    def id_types() -> tuple[IdType, IdType]:
+        users = [] if ratings is None else [ratings["user_id"]]
+        things = [table["item_id"] for table in (ratings, items) if table is not None]
+        return infer_id_type(*users), infer_id_type(*things)
+
+    with transaction(settings, id_types, dry_run) as (store, connection, created):
         settled = settle_scale(ratings, settings, scales.read(store, connection))
         ratings_tally = items_tally = None
         given = distinct = kept = unrated = 0
@@ -108,9 +117,9 @@ def read_items(rows: Rows, settings: Settings) -> pa.Table:
 
 @contextmanager
 def transaction(
-    settings: Settings, ratings: pa.Table | None, items: pa.Table | None, dry_run: bool
+    settings: Settings, id_types: Callable[[], tuple[IdType, IdType]], dry_run: bool
 ) -> Iterator[tuple[Store, sa.Connection, bool]]:
-    """Yields the store, the connection, and whether this created the schema, to fit these ids."""
+    """Yields the store, the connection, and whether this created the schema, with these ids."""
     with connect(settings) as real:
         address = "sqlite:///:memory:" if dry_run and not real.exists() else None
     with connect(settings, address) as db:
@@ -120,22 +129,24 @@ def transaction(
             db.take_turn(connection)
             store = found = find_store(db, connection)
             if store is None:
-                users = [] if ratings is None else [ratings["user_id"]]
-                things = [table["item_id"] for table in (ratings, items) if table is not None]
-                store = upgrade(db, connection, (infer_id_type(*users), infer_id_type(*things)))
+                store = upgrade(db, connection, id_types())
             yield store, connection, found is None
             if dry_run:
                 connection.rollback()
 
 
 def finish(
-    store: Store, connection: sa.Connection, settled: scales.Settled, known: frozenset[object]
+    store: Store,
+    connection: sa.Connection,
+    settled: scales.Settled,
+    known: frozenset[object],
+    analyse: bool = True,
 ) -> None:
     """The last step of a load. `known` are the forgotten users whose rows it has left out."""
     t = store.tables
-    store.db.analyse(
-        connection, [t.ratings, t.items, t.item_categories, t.blocked_items, t.hidden_items]
-    )
+    if analyse:
+        loaded = [t.ratings, t.items, t.item_categories, t.blocked_items, t.hidden_items]
+        store.db.analyse(connection, loaded)
     store.lock_state(connection)
     scales.write(store, connection, settled)
     if late := inputs.forgotten_users(store, connection) - known:
@@ -150,7 +161,7 @@ def in_id_types(store: Store, rows: pa.Table) -> pa.Table:
 
 
 @contextmanager
-def _nothing_loaded() -> Iterator[None]:
+def nothing_loaded() -> Iterator[None]:
     try:
         yield
     except (BadData, MissingInput) as error:

@@ -1,14 +1,183 @@
-from recsys.db.store import Store
+"""Mirrors the application's own tables: whole for `load` and `train`, the newest for `refresh`."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace as changed
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from recsys.blocks import threads
+from recsys.data.duplicates import one_per_item
+from recsys.db import inputs, mirror_records, scales
+from recsys.db.merging import Tally, category_pairs
+from recsys.db.mirror_records import Progress
+from recsys.db.store import Store, connect, find_store
+from recsys.errors import BadData, BadSettings
+from recsys.pipelines import load, mirror_ratings
+from recsys.pipelines.load import Loaded
+from recsys.pipelines.mirror_reading import Snapshot, read_newest, read_whole
+from recsys.pipelines.scales import on_one_scale, settle_source_scale
+from recsys.progress import stage
 from recsys.settings import Settings
+
+log = logging.getLogger("recsys")
+
+LEAST_SHARE = 2 / 3  # of its rows, that a source may keep from one mirror to the next
+FEW_ROWS = 10  # a smaller loss says nothing
+FORCE = "If that is right, run it again with --force."
+
+
+def mirror(
+    settings: Settings, *, force: bool = False, replace: bool = False, dry_run: bool = False
+) -> Loaded:
+    """Bring in what differs in the tables under `[source]`, all or nothing.
+
+    `force` accepts a source that shrank. `replace` also deletes the rows that no mirror brought.
+    """
+    if settings.source is None:
+        raise BadSettings("The settings have no [source]. Write one with `recsys init TABLE`.")
+    with load.nothing_loaded(), threads(settings.threads):
+        snapshot = read_whole(settings, settings.source)
+        with load.transaction(settings, snapshot.id_types, dry_run) as (store, connection, created):
+            _check_id_types(store, snapshot)
+            if not force:
+                _check_sources(snapshot, mirror_records.read_progress(store, connection))
+            with stage("Mirroring"):
+                loaded = _write(store, connection, snapshot, created, force, replace)
+    return changed(loaded, dry_run=dry_run)
 
 
 def create_schema(settings: Settings) -> None:
-    pass
+    """By a first mirror, which settles the types of ids, and is fastest into a new schema."""
+    if settings.source:
+        with connect(settings) as db:
+            found = db.exists() and db.read(lambda connection: find_store(db, connection))
+        if not found:
+            _tell(mirror(settings))
 
 
 def before_train(store: Store, force: bool) -> None:
-    pass
+    if store.db.settings.source:
+        _tell(mirror(store.db.settings, force=force))
 
 
 def before_refresh(store: Store) -> None:
-    pass
+    settings = store.db.settings
+    assert settings.source is not None
+    before = store.db.read(lambda connection: mirror_records.read_progress(store, connection))
+    with load.nothing_loaded():
+        snapshot = read_newest(settings, settings.source, before)
+        if not any(len(part.values) for part in snapshot.ratings):
+            return
+        with store.db.writing() as connection:
+            store.db.take_turn(connection)
+            if mirror_records.read_progress(store, connection) != before:
+                return  # A whole mirror came between, and may know better.
+            settled, known = (
+                scales.read(store, connection),
+                inputs.forgotten_users(store, connection),
+            )
+            parts = on_one_scale(snapshot.ratings, settled.scale)
+            given = mirror_ratings.numbered(store, parts, known)
+            mirror_ratings.reconcile(store, connection, given, whole=False)
+            if snapshot.progress != before:
+                mirror_records.write_progress(store, connection, snapshot.progress)
+            load.finish(store, connection, scales.Settled(), known, analyse=False)
+
+
+def _write(
+    store: Store,
+    connection: sa.Connection,
+    snapshot: Snapshot,
+    created: bool,
+    force: bool,
+    replace: bool,
+) -> Loaded:
+    before, known = scales.read(store, connection), inputs.forgotten_users(store, connection)
+    settled = settle_source_scale(snapshot.ratings, store.db.settings, before)
+    loaded = Loaded(None, None, 0, 0, 0, settled.scale, False, skipped=snapshot.skipped)
+    catalogue = {key: load.in_id_types(store, rows) for key, rows in snapshot.catalogue.items()}
+    if snapshot.ratings:
+        snapshot.ratings = on_one_scale(snapshot.ratings, settled.scale)
+        given = mirror_ratings.numbered(store, snapshot.ratings, known)
+        if not force:
+            _check_overlap(given.items, catalogue)
+        if created or replace:
+            tally = mirror_ratings.take_over(store, connection, given, created)
+            held = tally.changed + tally.unchanged + tally.deleted
+        else:
+            mirror_records.spare_the_log(store, connection)
+            tally, held = mirror_ratings.reconcile(store, connection, given, whole=True)
+        if not force and _shrank(held, len(given.rows)):
+            raise BadData(f"The ratings would go from {held:,} to {len(given.rows):,}. {FORCE}")
+        counts = given.duplicates, given.forgotten, given.rows["rating"].null_count
+        loaded = Loaded(tally, None, *counts, settled.scale, False, skipped=snapshot.skipped)
+    items, categories, blocked = _write_catalogue(store, connection, catalogue, replace)
+    mirror_records.write_progress(store, connection, snapshot.progress)
+    load.finish(store, connection, settled, known)
+    return changed(loaded, items=items, categories=categories, blocked=blocked)
+
+
+def _write_catalogue(
+    store: Store, connection: sa.Connection, given: Mapping[str, pa.Table], replace: bool
+) -> tuple[Tally | None, Tally | None, Tally | None]:
+    def write(table: sa.Table, rows: pa.Table | None) -> Tally | None:
+        if rows is None:
+            return None
+        return mirror_records.mirror_catalogue(store, connection, table, rows, replace)
+
+    items, blocked, pairs = given.get("source.items"), given.get("source.blocked"), None
+    if items is not None:
+        items = one_per_item(items.select([n for n in items.column_names if n != "categories"]))
+    if listed := [category_pairs(t) for t in given.values() if "categories" in t.column_names]:
+        pairs = pa.concat_tables(listed).group_by(["item_id", "category"]).aggregate([])
+    if blocked is not None:
+        reasons = {"reason": blocked["title"]} if "title" in blocked.column_names else {}
+        blocked = one_per_item(pa.table({"item_id": blocked["item_id"], **reasons}))
+    t = store.tables
+    return write(t.items, items), write(t.item_categories, pairs), write(t.blocked_items, blocked)
+
+
+def _shrank(before: int, now: int) -> bool:
+    return now < LEAST_SHARE * before and before - now >= FEW_ROWS
+
+
+def _check_sources(snapshot: Snapshot, before: Mapping[str, Progress]) -> None:
+    for name, progress in snapshot.progress.items():
+        had, has = before.get(name, progress).row_count, progress.row_count
+        emptied = had and not has and name != "source.blocked"
+        if emptied or _shrank(had, has):
+            raise BadData(f"{snapshot.origins[name]} went from {had:,} rows to {has:,}. {FORCE}")
+    if snapshot.ratings and not any(len(part.values) for part in snapshot.ratings):
+        raise BadData(f"No table under source.ratings has a row with both ids. {FORCE}")
+
+
+def _check_overlap(rated: pa.Array, catalogue: Mapping[str, pa.Table]) -> None:
+    """A table of products may have both an id and a code, and ratings refer to only one."""
+    for key in {"source.items", "source.categories"}.intersection(catalogue):
+        ids = catalogue[key]["item_id"]
+        if min(len(ids), len(rated)) >= FEW_ROWS and not pc.any(pc.is_in(ids, rated)).as_py():
+            raise BadData(
+                f"No item of {key} has a rating. Name the column that the ratings refer to in"
+                f" {key}.item_column."
+            )
+
+
+def _check_id_types(store: Store, snapshot: Snapshot) -> None:
+    """Postgres joins the two widths of integer, but no other two types, without a cast."""
+    for column, declared in snapshot.declared.items() if store.db.arrays else ():
+        ours = getattr(store.tables, f"{column}_type")
+        joinable = ours == declared or {ours, declared} == {"integer", "bigint"}
+        if not joinable and getattr(store.db.settings, f"{column}_type") is None:
+            raise BadSettings(
+                f"The source's {column} is of type {declared}, but the schema was created with"
+                f" {ours}, so a join would need a cast. Use a new schema (db_schema), or accept"
+                f" that with the setting {column}_type={ours}."
+            )
+
+
+def _tell(loaded: Loaded) -> None:
+    if (tally := loaded.ratings) and (tally.added or tally.changed or tally.deleted):
+        log.info("Mirrored ratings: %s. The scale: %s.", tally, loaded.scale or "not settled")

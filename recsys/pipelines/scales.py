@@ -1,10 +1,14 @@
 """Settles what a like is: by the settings, else as before, else by the ratings."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys.data.scale import infer_scale
+from recsys.data.source_tables import SourceRatings
 from recsys.db.scales import Settled
 from recsys.errors import BadData
 from recsys.scale import Scale
@@ -12,6 +16,7 @@ from recsys.settings import Settings
 
 UNSETTLED = Settled()
 NO_RATINGS = Scale.of(1)  # every row is a like, whatever the scale
+TELLING = 20  # ratings, from which one source's scale can be told
 
 
 def settle_scale(
@@ -38,3 +43,33 @@ def settle_scale(
     if threshold is None and before.scale and before.scale.top == top:
         threshold = before.scale.like_threshold
     return Settled(Scale.of(top, threshold), by_setting)
+
+
+def settle_source_scale(
+    parts: Sequence[SourceRatings], settings: Settings, before: Settled
+) -> Settled:
+    """By the sources that state no scale of their own, which must agree; else by the others."""
+    plain, tops = [part for part in parts if part.scale is None], {}
+    for part in plain if len(plain) > 1 else ():
+        with suppress(BadData):
+            if len(rated := part.values["rating"].drop_null()) >= TELLING:
+                tops[infer_scale(rated.to_numpy())] = part.origin
+    if len(tops) > 1:
+        found = " and ".join(f"up to {top:g} in {origin}" for top, origin in tops.items())
+        raise BadData(f"Ratings go {found}. Give each its scale under source.ratings.")
+    ratings = pa.concat_tables(part.values for part in plain) if plain else None
+    settled, stated = settle_scale(ratings, settings, before), [p.scale for p in parts if p.scale]
+    if settled.scale is None and stated:
+        return Settled(Scale.of(max(stated), settings.like_threshold))
+    return settled
+
+
+def on_one_scale(parts: Sequence[SourceRatings], scale: Scale | None) -> list[SourceRatings]:
+    def converted(part: SourceRatings) -> SourceRatings:
+        if scale is None or part.scale in (None, scale.top):
+            return part
+        ratings = pc.round(pc.multiply(part.values["rating"], scale.top / part.scale), 6)
+        ratings = pc.max_element_wise(ratings, 0.0, skip_nulls=False)  # A thumb down may be -1.
+        return replace(part, values=part.values.set_column(0, "rating", ratings))
+
+    return list(map(converted, parts))

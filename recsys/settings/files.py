@@ -21,6 +21,8 @@ class FileSettings(Section):
     """The column of ratings."""
     time_column: str | None = None
     """The column that says when a rating was given."""
+    clock_column: str | None = None
+    """The column with the time of day, where `time_column` holds only dates."""
     catalogue_id_column: str | None = Field(None, min_length=1)
     """The column of ids in the items file, where it differs from `item_column`."""
     title_column: str | None = None

@@ -251,11 +251,60 @@ def test_a_key_that_comes_late_in_json_is_read(ratings_of, monkeypatch):
         ("Брат и сестра", "cp1251"),
         ("千と千尋の神隠し", "cp932"),
         ("Człowiek z żelaza", "utf-16"),
+        ("Człowiek z żelaza", "cp1250"),
+        ("Ostře sledované vlaky, Hoří", "cp1250"),
+        ("Alien³ (1992)", "cp1252"),
+        ("La vita è bella", "cp1252"),
     ],
 )
 def test_a_title_is_intact_in_the_usual_encodings(items_of, title, encoding):
     items = items_of(f'movieId,title\n1,"{title}"\n'.encode(encoding))
     assert items["title"].to_pylist() == [title]
+
+
+def test_an_encoding_in_doubt_is_refused_with_both_readings(items_of):
+    with pytest.raises(BadData, match=r"Dzieñ.*cp1252.*Dzień.*cp1250.*files\.encoding"):
+        items_of("id,title\n1,Dzień\n".encode("cp1250"))
+
+
+@pytest.mark.parametrize("between", [0, 150_000])
+@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
+def test_a_file_in_two_encodings_is_refused(items_of, encodings, between):
+    first, second = (f"{n},Amélie\n".encode(encoding) for n, encoding in enumerate(encodings))
+    with pytest.raises(BadData, match="Save it as UTF-8"):
+        items_of(b"id,title\n" + first + b"5,Plain\n" * between + second)
+
+
+def test_spaces_belong_to_an_id_only_within_quotes(ratings_of):
+    rows = '" a ", a ,"4 ","x, "" y"\n"a"," 7",3,\n'
+    for content in (rows, rows.replace(',"', ', "') + '"","","",""\n'):
+        ratings = ratings_of("user,item,rating,text\n" + content)
+        assert [tuple(r.values())[:3] for r in ratings.to_pylist()] == [
+            (" a ", "a", 4),
+            ("a", " 7", 3),
+        ]
+    assert ratings_of('{"user": " a ", "item": 7}')["user_id"].to_pylist() == [" a "]
+
+
+@pytest.mark.parametrize(
+    "header", ["user,item,date,time\n", "user,item,Order date,Order time\n", ""]
+)
+def test_a_date_and_a_time_of_day_in_two_columns_make_one_time(ratings_of, header):
+    rows = (
+        "1,1,14.03.2024,11:20:30\n1,2,31.03.2024,1:05 PM\n1,3,31.03.2024,12:30 am\n1,4,1.4.2024,\n"
+    )
+    ratings = ratings_of(header + rows, time_zone="Europe/Berlin")
+    assert [f"{time:%d %H:%M:%S}" for time in ratings["rated_at"].to_pylist()] == [
+        *("14 10:20:30", "31 11:05:00", "30 23:30:00", "31 22:00:00")
+    ]
+    with pytest.raises(BadData, match=r"25:00.* not a time of day"):
+        ratings_of(header + rows + "1,5,14.03.2024,25:00\n")
+
+
+def test_a_time_column_that_is_no_clock_leaves_the_dates_alone(ratings_of):
+    for header, row in (("date", "2024-01-02T08:00,3:45"), ("timestamp", "1704182400,95")):
+        ratings = ratings_of(f"user,item,{header},time\n1,1,{row}\n")
+        assert ratings["rated_at"].to_pylist() == [ROWS[1][3]]
 
 
 def test_a_setting_names_any_other_encoding(items_of):

@@ -1,0 +1,100 @@
+"""Times `recsys load` of one set of ratings, saved in several ways, into new databases.
+
+python -m benchmarks.loading --shape 20m
+"""
+
+import argparse
+import gzip
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from tests.scratch_postgres import scratch_postgres
+
+RECSYS = Path(sys.executable).with_name("recsys")
+WAYS = ("csv", "colons", "gzip", "parquet", "shuffled", "text", "uuid")
+
+
+def timed(*arguments):
+    """The seconds and the peak gigabytes of a command."""
+    start = time.perf_counter()
+    process = subprocess.Popen([RECSYS, *map(str, arguments), "--quiet"])
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"recsys {arguments[0]} failed.")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return time.perf_counter() - start, usage.ru_maxrss * unit / 1e9
+
+
+def apart(work, *arguments):
+    """In a process of its own, since a child's peak memory starts at its parent's."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def save(shape, folder, way):
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    from benchmarks.synthetic import write_ratings
+
+    clean, path = folder / "ratings.csv", folder / f"ratings.{way}"
+    if not clean.exists():
+        write_ratings(shape, folder)
+    if path.exists():
+        return path
+    if way == "gzip":
+        with clean.open("rb") as plain, gzip.open(path, "wb", 1) as packed:
+            shutil.copyfileobj(plain, packed)
+    elif way == "colons":
+        path.write_bytes(clean.read_bytes().partition(b"\n")[2].replace(b",", b"::"))
+    elif way == "parquet":
+        pyarrow.parquet.write_table(pyarrow.csv.read_csv(clean), path)
+    else:
+        rows = pyarrow.csv.read_csv(clean)
+        rows = rows.take(np.random.default_rng(0).permutation(len(rows)))
+        spell = {"text": "id-{}".format, "uuid": lambda n: str(uuid.uuid5(uuid.NAMESPACE_OID, n))}
+        for at in (0, 1) if way in spell else ():
+            ids = [spell[way](str(n)) for n in range(rows[at].to_numpy().max() + 1)]
+            rows = rows.set_column(at, rows.column_names[at], pa.array(ids).take(rows[at]))
+        pyarrow.csv.write_csv(rows, path, pyarrow.csv.WriteOptions(quoting_style="none"))
+    return path
+
+
+@contextmanager
+def sqlite_database():
+    with tempfile.TemporaryDirectory() as folder:
+        yield f"sqlite:///{folder}/recsys.db"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shape", default="2m")
+    parser.add_argument("--ways", nargs="+", default=WAYS, choices=WAYS)
+    parser.add_argument("--databases", nargs="*", default=["postgres", "sqlite"])
+    parser.add_argument("--folder", type=Path, help="keeps the files between runs")
+    given = parser.parse_args()
+    with ExitStack() as stack:
+        folder = given.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        files = {way: apart(save, given.shape, folder, way) for way in given.ways}
+        for kind in given.databases:
+            new = sqlite_database
+            if kind == "postgres":
+                new = stack.enter_context(scratch_postgres()).database
+            for way, path in files.items():
+                with new() as url:
+                    seconds, peak = timed("load", "--ratings", path, "--db", url)
+                print(f"{kind:9}{way:9}{seconds:6.1f} s{peak:6.2f} GB", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,150 @@
+"""`init`: writes a commented settings file, with what it can tell of the application's tables."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from recsys.data.source_tables import ROLES, guess_columns
+from recsys.db.source import Source, open_source, without_password
+from recsys.errors import CannotWrite
+from recsys.pipelines.mirror_reading import Described, declared_id_types
+from recsys.settings import DEFAULT_FILE, Settings
+from recsys.settings.source import ItemsTable, RatingsTable, SourceTable
+
+HEAD = """\
+# Settings for recsys. A flag or a RECSYS_* variable overrides each.
+
+# The database for the lists. Keep its password in ~/.pgpass, or the whole URL in RECSYS_DB.
+{db}
+{db_schema}
+
+# The types of ids: integer, bigint, text or uuid. They are fixed once the schema exists.
+{user_id_type}
+{item_id_type}
+
+# scale = 5        # the top of the ratings' scale; by default, told from the ratings
+# top_n = 50       # the length of each user's list
+# repeats = false  # true also recommends what a user has already bought or liked
+
+# `recsys load` and `recsys train` mirror the tables below, and only read them.
+# A column is given by its name, and "" ignores it.
+{source}
+"""
+EXAMPLES = {
+    "[[source.ratings]]": 'table = "app.reviews"  # or query = "SELECT ..."\n'
+    'user_column = "customer_id"\nitem_column = "product_id"\nrating_column = "stars"\n'
+    'time_column = "created_at"',
+    "[source.items]": 'table = "app.products"\nitem_column = "id"\ntitle_column = "name"',
+    "[source.categories]": 'table = "app.product_tags"\nitem_column = "product_id"\n'
+    'category_column = "tag"',
+    "[source.blocked]": 'table = "app.products"\nwhere = "NOT in_stock"\nitem_column = "id"',
+}
+IF_EMPTY = {
+    "rating_column": "none was recognised, so each row is a like",
+    "time_column": "none was recognised",
+    "updated_column": "`recsys refresh` goes by time_column",
+}
+
+
+@dataclass(frozen=True)
+class Initialised:
+    path: Path
+    columns: dict[str, dict[str, str]]  # of each table, by their setting
+    to_fill_in: list[str]
+    password_left_out: bool
+
+
+def init(
+    settings: Settings,
+    ratings: Sequence[str] = (),
+    items: str | None = None,
+    *,
+    source_db: str | None = None,
+    path: str | PathLike[str] = DEFAULT_FILE,
+) -> Initialised:
+    """`ratings` and `items` name tables in `source_db`, or else in the setting `db`."""
+    file = Path(path)
+    if file.exists():
+        raise CannotWrite(f"{file} exists. Edit it, or name another file with --config.")
+    named: list[SourceTable] = [RatingsTable(table=name) for name in ratings if name]
+    named += [ItemsTable(table=items)] if items else []
+    tables, id_types = [], {}
+    if named:
+        with open_source(settings, source_db) as source:
+            tables = [_recognised(source, given) for given in named]
+            id_types = declared_id_types(source, tables)
+    urls = {url: without_password(settings, url) for url in (settings.db, source_db) if url}
+    apart = _line("db", source_db and urls[source_db], "postgresql://reader@host/app")
+    text = HEAD.format(
+        db=_line("db", "db" in settings.model_fields_set and urls[settings.db], settings.db),
+        db_schema=_line(
+            "db_schema", settings.db_schema != "recsys" and settings.db_schema, "recsys"
+        ),
+        **{
+            f"{role}_type": _line(
+                f"{role}_type", getattr(settings, f"{role}_type") or id_types.get(role), "bigint"
+            )
+            for role in ("user_id", "item_id")
+        },
+        source=_commented(f"[source]\n{apart}  # or RECSYS_SOURCE__DB; by default, db", not named),
+    )
+    try:
+        with file.open("x", encoding="utf-8") as written:
+            written.write("\n".join([text, *_sections(tables)]))
+    except OSError as error:
+        raise CannotWrite(f"{file}: {error.strerror}.") from None
+    found = {table.relation.name: _by_setting(table) for table in tables}
+    return Initialised(
+        file,
+        {name: {key: c for key, c in columns.items() if c} for name, columns in found.items()},
+        [
+            f"{k} of {name}"
+            for name, columns in found.items()
+            for k in columns
+            if columns[k] is None
+        ],
+        any(url != shown for url, shown in urls.items()),
+    )
+
+
+def _recognised(source: Source, given: SourceTable) -> Described:
+    relation = source.describe(given, "its name, and --db or --source")
+    return Described("", given, relation, guess_columns(given, relation.columns))
+
+
+def _by_setting(table: Described) -> dict[str, str | None]:
+    """None stands for a column that the user has to name."""
+    roles = ROLES[type(table.given)]
+    return {r.setting: table.columns.get(r.name, None if r.required else "") for r in roles}
+
+
+def _sections(tables: list[Described]) -> Iterator[str]:
+    headings = {RatingsTable: "[[source.ratings]]", ItemsTable: "[source.items]"}
+    for heading, example in EXAMPLES.items():
+        given = [table for table in tables if headings.get(type(table.given)) == heading]
+        for table in given:
+            names = _string(", ".join(table.relation.columns))[1:-1]
+            lines = [heading, f"table = {_string(table.relation.name)}  # {names}"]
+            for key, column in _by_setting(table).items():
+                note = "name it" if column is None else "" if column else IF_EMPTY.get(key)
+                lines.append(f"{key} = {_string(column or '')}{f'  # {note}' if note else ''}")
+            yield "\n".join(lines) + "\n"
+        if not given:
+            yield _commented(f"{heading}\n{example}") + "\n"
+
+
+def _line(key: str, value: str | bool | None, example: str) -> str:
+    return f"{key} = {_string(value)}" if isinstance(value, str) else f'# {key} = "{example}"'
+
+
+def _commented(text: str, wanted: bool = True) -> str:
+    return (
+        "\n".join(f"# {line.removeprefix('# ')}" for line in text.split("\n")) if wanted else text
+    )
+
+
+def _string(text: str) -> str:
+    """TOML's strings are JSON's, but for one control character."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

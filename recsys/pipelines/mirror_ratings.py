@@ -1,0 +1,142 @@
+"""Writes the difference between a source's ratings and those that the mirror brought before."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from recsys.data import ledger
+from recsys.data.duplicates import one_per_pair
+from recsys.data.ids import as_id_type
+from recsys.data.ledger import Listed, Numbers
+from recsys.data.source_tables import Coded, SourceRatings
+from recsys.db import merging, mirror_records
+from recsys.db.merging import Tally
+from recsys.db.store import Store
+from recsys.settings.section import IdType
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """One row for each pair, in order, with ids as places in `users` and `items`."""
+
+    rows: pa.Table
+    users: pa.Array
+    items: pa.Array
+    duplicates: int
+    forgotten: int
+
+    def spelled(self, places: Numbers | None = None) -> pa.Table:
+        rows = self.rows if places is None else self.rows.take(places)
+        for at, (name, ids) in enumerate({"user_id": self.users, "item_id": self.items}.items()):
+            chunks = [pa.DictionaryArray.from_arrays(c, ids, safe=False) for c in rows[name].chunks]
+            kind = pa.dictionary(pa.int32(), ids.type)
+            rows = rows.set_column(at, name, pa.chunked_array(chunks, kind))
+        return rows
+
+
+def numbered(store: Store, parts: list[SourceRatings], forgotten: frozenset[Any]) -> Numbered:
+    """It empties `parts`, to free their memory."""
+    t = store.tables
+    users, user_places = _in_common([part.users for part in parts], t.user_id_type, "user_id")
+    items, item_places = _in_common([part.items for part in parts], t.item_id_type, "item_id")
+    rows = pa.concat_tables(part.values for part in parts)
+    rows = rows.add_column(0, "user_id", user_places).add_column(1, "item_id", item_places)
+    parts.clear()
+    del user_places, item_places
+    given, rows = len(rows), one_per_pair(rows)
+    distinct, gone = len(rows), pc.is_in(users, pa.array(forgotten, users.type))
+    if pc.any(gone).as_py():
+        rows = rows.filter(pc.invert(pc.take(gone, rows["user_id"])))
+    return Numbered(rows, users, items, given - distinct, distinct - len(rows))
+
+
+def take_over(store: Store, connection: sa.Connection, given: Numbered, created: bool) -> Tally:
+    """Make the table equal to the source, so that every row is the mirror's."""
+    with mirror_records.claiming(store, connection, None):
+        mirror_records.clear_ledger(store, connection, None)
+        tally = merging.merge_ratings(store, connection, given.spelled(), True, created)
+        _extend(store, connection, given.users, _entries(store, connection, given)[0])
+    return tally
+
+
+def reconcile(
+    store: Store, connection: sa.Connection, given: Numbered, whole: bool
+) -> tuple[Tally, int]:
+    """Also returns how many rows were the mirror's before.
+
+    Unless `given` is the `whole` source, nothing is deleted, and a row has to beat the stored one.
+    """
+    scope = None if whole else given.users.to_pylist()
+    with mirror_records.claiming(store, connection, scope) as (owners, things):
+        listed, items = _entries(store, connection, given)
+        users, logged, row_counts = _read_ledger(store, connection, given.users, scope)
+        disowned = _numbered_pairs(pc.index_in(owners, users), pc.index_in(things, items))
+        found = ledger.compare(listed, logged, disowned, len(users), len(items))
+
+        gone = found.gone if whole else found.gone[:0]
+        pairs = pa.table({"user_id": users.take(gone.users), "item_id": items.take(gone.codes)})
+        deleted = merging.delete_ratings(store, connection, pairs)
+        new, added = merging.offer_ratings(store, connection, given.spelled(found.new))
+        changed, updated = merging.offer_ratings(
+            store, connection, given.spelled(found.changed), overwrite=whole
+        )
+
+        ended = Listed.joined(found.void, gone, found.before[changed])
+        toggled = Listed.joined(ended, listed[found.new[new]], listed[found.changed[changed]])
+        left = found.held - _count(gone, users) + _count(listed[found.new[new]], users)
+        due = (_count(toggled, users) > 0) & ((left == 0) | (row_counts >= ledger.MOST_ROWS))
+        if due.any():  # A user who has left the source leaves the ledger too.
+            mirror_records.clear_ledger(store, connection, users.filter(due).to_pylist())
+            theirs = Listed.joined(logged[due[logged.users]], toggled[due[toggled.users]])
+            toggled = Listed.joined(toggled[~due[toggled.users]], ledger.settled(theirs))
+        _extend(store, connection, users, toggled)
+    written = added.added + updated.added, added.changed + updated.changed
+    return Tally(*written, len(listed) - sum(written), deleted), int(found.held.sum())
+
+
+def _in_common(
+    parts: Sequence[Coded], id_type: IdType, column: str
+) -> tuple[pa.Array, pa.ChunkedArray]:
+    """The ids of all sources in order, and the place of each row's among them."""
+    typed = [as_id_type(part.distinct, id_type, column).combine_chunks() for part in parts]
+    ids = pc.unique(pa.concat_arrays(typed)).sort()
+    places = [pc.take(pc.index_in(t, ids), p.places) for t, p in zip(typed, parts, strict=True)]
+    return ids, pa.chunked_array([chunk for part in places for chunk in part.chunks], pa.int32())
+
+
+def _entries(store: Store, connection: sa.Connection, given: Numbered) -> tuple[Listed, pa.Array]:
+    """The ledger's entry for each row, and the items in the order of their codes."""
+    items = mirror_records.coded_items(store, connection, given.items)
+    codes = pc.take(pc.index_in(given.items, items), given.rows["item_id"]).to_numpy()
+    return Listed(given.rows["user_id"].to_numpy(), ledger.entries_of(codes, given.rows)), items
+
+
+def _read_ledger(
+    store: Store, connection: sa.Connection, users: pa.Array, scope: Sequence[Any] | None
+) -> tuple[pa.Array, Listed, Numbers]:
+    """`users` and then those whom only the ledger has; its entries; and its rows for each user."""
+    rows = mirror_records.read_ledger(store, connection, scope)
+    users = pc.unique(pa.chunked_array([users, *rows["user_id"].chunks]))
+    owners = pc.index_in(rows["user_id"], users).to_numpy()
+    order = np.argsort(owners)
+    logged = Listed.from_rows(owners[order], rows["entries"].chunk(0).take(order))
+    return users, logged, np.bincount(owners, minlength=len(users))
+
+
+def _numbered_pairs(users: pa.Array, codes: pa.Array) -> Listed:
+    pairs = pa.table({"user": users, "code": codes}).drop_null().sort_by("user")
+    return Listed(pairs["user"].to_numpy(), pairs["code"].to_numpy().astype(np.uint64) << 32)
+
+
+def _count(listed: Listed, users: pa.Array) -> Numbers:
+    return np.bincount(listed.users, minlength=len(users))
+
+
+def _extend(store: Store, connection: sa.Connection, users: pa.Array, listed: Listed) -> None:
+    owners, entries = listed.as_rows()
+    mirror_records.extend_ledger(store, connection, users.take(owners), entries)

@@ -36,11 +36,12 @@ def stopping_on_signals() -> Iterator[None]:
 
     def repeat(unraisable: Any) -> None:
         """Python drops what is raised in a finalizer, or in a callback from C."""
-        if not isinstance(unraisable.exc_value, Stopped):
-            return others_hook(unraisable)
-        number = received.pop().number
-        signal.signal(number, stop)
-        return threading.Timer(0.01, os.kill, [os.getpid(), number]).start()
+        if isinstance(unraisable.exc_value, Stopped):
+            number = received.pop().number
+            signal.signal(number, stop)
+            threading.Timer(0.01, os.kill, [os.getpid(), number]).start()
+        else:
+            others_hook(unraisable)
 
     with ExitStack() as stack:
         stack.callback(lambda: _die_in(0) if received else None)

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 import sqlalchemy as sa
@@ -16,7 +16,7 @@ from recsys.errors import RecsysError, TryLater, Unreachable
 from recsys.settings import Settings
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    from recsys.db.bulk import Bulk
 
 Result = TypeVar("Result")
 log = logging.getLogger("recsys")
@@ -35,19 +35,6 @@ class Locked(TryLater):
 
 class Duplicate(RecsysError):
     """A row with this key is there already."""
-
-
-class Bulk(Protocol):
-    """Moves many rows at once, as Arrow tables."""
-
-    def pack(self, table: sa.Table, rows: "pa.Table") -> Iterator[Any]:
-        """Batches for `insert`. A list column is an array, a vector, or a ranked list's rows."""
-
-    def insert(self, connection: sa.Connection, batch: Any) -> None: ...
-
-    def read_ratings(
-        self, connection: sa.Connection, table: sa.Table, where: sa.ColumnElement[bool] | None
-    ) -> "pa.Table": ...
 
 
 class Database(ABC):
@@ -153,7 +140,7 @@ class Database(ABC):
 
     @property
     @abstractmethod
-    def bulk(self) -> Bulk: ...
+    def bulk(self) -> "Bulk": ...
 
     @abstractmethod
     def _begin(self, connection: sa.Connection, write: bool, wait: float) -> None: ...
@@ -163,7 +150,7 @@ class Database(ABC):
         """The kind of failure, and what to do about it."""
 
     @abstractmethod
-    def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> Any:
+    def fetch(self, connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> Any:
         """The driver's own cursor over the rows, for results too large to pass through more."""
 
     @abstractmethod

@@ -17,7 +17,8 @@ from recsys.db.store import Store
 from recsys.errors import RecsysError, TryLater
 
 log = logging.getLogger("recsys")
-EXPIRY = sa.column("expires_at")  # untyped, so that a value goes back exactly as it came
+# Without a type, so that a value goes back exactly as it came.
+EXPIRY: sa.ColumnElement[Any] = sa.column("expires_at")
 RETRY_SECONDS = 0.1
 
 

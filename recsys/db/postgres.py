@@ -6,15 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from recsys import errors
-from recsys.db.database import Bulk, Database, Disconnected, Duplicate, Locked
+from recsys.db.database import Database, Disconnected, Duplicate, Locked
 from recsys.settings import Settings
+
+if TYPE_CHECKING:
+    from recsys.db.bulk import Bulk
 
 CHECK_URL = "Check the setting db, and that the server is up."
 # By SQLSTATE, or by its first characters.
@@ -75,7 +78,7 @@ class Postgres(Database):
         self.schema = settings.db_schema
 
     @cached_property
-    def bulk(self) -> Bulk:
+    def bulk(self) -> "Bulk":
         from recsys.db.postgres_bulk import PostgresBulk
 
         return PostgresBulk(self)
@@ -107,7 +110,7 @@ class Postgres(Database):
         known = (fault for start, fault in FAULTS.items() if state.startswith(start))
         return next(known, (errors.RecsysError, ""))
 
-    def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> Any:
+    def fetch(self, connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> Any:
         driver: Any = connection.connection.driver_connection
         compiled = query.compile(connection)
         return driver.execute(str(compiled), compiled.params, binary=True)

@@ -16,12 +16,9 @@ def next_id(store: Store, connection: sa.Connection) -> int:
     return int(connection.scalar(sa.select(sa.func.max(store.tables.runs.c.run_id))) or 0) + 1
 
 
-def start(
-    store: Store, connection: sa.Connection, batch: int, forced: bool, run_id: int | None = None
-) -> int:
+def start(store: Store, connection: sa.Connection, run_id: int, batch: int, forced: bool) -> None:
     """The caller holds the lease, so any other run that is still open has lost its job."""
     runs, now = store.tables.runs, store.db.now()
-    run_id = run_id or next_id(store, connection)
     _close_lost(store, connection, runs.c.run_id != run_id)
     connection.execute(
         store.db.upsert(runs)
@@ -36,7 +33,6 @@ def start(
             settings=store.db.settings.recorded(),
         )
     )
-    return run_id
 
 
 def close_abandoned(store: Store, connection: sa.Connection) -> None:

@@ -8,15 +8,18 @@ from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from recsys import errors
 from recsys.db.columns import TIME
-from recsys.db.database import HURRIED_SECONDS, Bulk, Database, Duplicate, Locked
+from recsys.db.database import HURRIED_SECONDS, Database, Duplicate, Locked
 from recsys.settings import Settings
+
+if TYPE_CHECKING:
+    from recsys.db.bulk import Bulk
 
 CHECK_PATH = "Check the path in the setting db."
 # By the start of the result code's name.
@@ -58,7 +61,7 @@ class Sqlite(Database):
         return "uri" in self.url.query or Path(self.url.database or "").exists()
 
     @cached_property
-    def bulk(self) -> Bulk:
+    def bulk(self) -> "Bulk":
         from recsys.db.sqlite_bulk import SqliteBulk
 
         return SqliteBulk(self)
@@ -88,7 +91,7 @@ class Sqlite(Database):
         known = (fault for start, fault in FAULTS.items() if name.startswith(start))
         return next(known, (errors.RecsysError, ""))
 
-    def fetch(self, connection: sa.Connection, query: sa.Select[Any]) -> Any:
+    def fetch(self, connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> Any:
         driver: Any = connection.connection.driver_connection
         compiled: Any = query.compile(connection)
         return driver.execute(str(compiled), [compiled.params[n] for n in compiled.positiontup])

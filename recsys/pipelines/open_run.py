@@ -24,7 +24,7 @@ def open_run(lease: Lease, force: bool) -> Iterator[tuple[int, Timings]]:
     run_id = store.db.read(lambda connection: runs.next_id(store, connection))
 
     def start(connection: sa.Connection) -> None:
-        runs.start(store, connection, changes.claim_batch(store, connection), force, run_id)
+        runs.start(store, connection, run_id, changes.claim_batch(store, connection), force)
         lease.confirm(connection)
 
     with log_run(run_id):

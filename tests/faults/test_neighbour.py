@@ -8,13 +8,14 @@ import subprocess
 import uuid
 import warnings
 from functools import partial
+from pathlib import Path
 
 import psycopg
 import pytest
 from sqlalchemy import make_url
 from threadpoolctl import threadpool_info
 
-from recsys import Lfm
+from recsys import Lfm, errors
 from recsys.blocks import thread_count
 from tests.faults.application import Application
 from tests.faults.forks import Fork, stages_of
@@ -241,3 +242,10 @@ def test_a_failed_run_leaves_the_last_one_live_and_records_why_without_the_passw
     assert (live_run(tiny), tiny.list_of(USERS[0])) == (1, before)
     error = tiny.one("SELECT error FROM runs WHERE status = 'failed'")
     assert error.startswith("ValueError('Cannot log in with ***")
+
+
+def test_the_docs_list_every_exit_code_and_no_other():
+    page = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+    cells = re.findall(r"^\| ([\d, ]+) \|", page, re.M)
+    kinds = {kind.exit_code for kind in vars(errors).values() if hasattr(kind, "exit_code")}
+    assert set(map(int, ",".join(cells).split(","))) == kinds | {0, 2, 129, 130, 143}

@@ -22,9 +22,12 @@ def train(
             "--force", help="Publish whatever the gate says, and mirror a source that shrank."
         ),
     ] = False,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="The head of a Ray cluster, as HOST:PORT.")
+    ] = None,
 ) -> None:
     """The nightly job: read, train, evaluate, publish."""
-    run = recsys.train(job.settings(models=models, top_n=top_n), force=force)
+    run = recsys.train(job.settings(models=models, top_n=top_n, cluster=cluster), force=force)
     job.report(run, *summary(run))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -48,8 +48,10 @@ def threads(limit: int | None = None) -> Iterator[None]:
 
 def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
     """Yield `work(block)` in order. Only a few results wait, so memory stays bounded."""
-    count, blocks = thread_count(), list(blocks)
-    if count == 1 or len(blocks) < 2:
+    count, rest = thread_count(), iter(blocks)
+    first = list(islice(rest, 2))
+    blocks = chain(first, rest)
+    if count == 1 or len(first) < 2:
         yield from map(work, blocks)
         return
     pool = ThreadPoolExecutor(count, initializer=lambda: setattr(_worker, "busy", True))

@@ -46,6 +46,7 @@ CREATE TABLE run_records (
     users integer,
     items integer,
     variety {double},
+    search_recall {double},
     batch_seen bigint NOT NULL,
     blocked_seen text,
     settings {json} NOT NULL,

@@ -9,7 +9,7 @@ SELECT run_id, status,
        coalesce(run_id = (SELECT live_run_id FROM recsys_state), false) AS is_live,
        kept AND status = 'published' AS is_kept,
        started_at, finished_at, served_model, ratings, likes, users, items,
-       forced, settings, learned, stages, error
+       forced, settings, learned, search_recall, stages, error
 FROM run_records;
 
 CREATE VIEW popular_items AS

@@ -113,6 +113,7 @@ class Tables:
             sa.Column("users", sa.Integer),
             sa.Column("items", sa.Integer),
             sa.Column("variety", sa.Double),
+            sa.Column("search_recall", sa.Double),
             required("batch_seen", sa.BigInteger),
             sa.Column("blocked_seen", sa.Text),
             required("settings", JSON),

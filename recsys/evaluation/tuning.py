@@ -15,13 +15,15 @@ from recsys.models.popularity import Popular
 from recsys.ranking.blend import Blend
 
 MOST_LIKES = 2_000_000  # past this, trials fit a sample of users
-MOST_TRIALS = 14
+MOST_TRIALS = 16
 ERRORS = 1.5  # by which a step must be better
-FAR = 4
+FAR = 4  # times the guess
 DEPTH = 30  # nDCG over a longer list is less noisy
 # Factors for weight and penalty. A heavier weight wants a heavier penalty.
-MOVES = [(2.5, 2.0), (1, 1.6), (1, 1 / 1.6), (1 / 2.5, 1 / 2.0)]
-WEIGHT_MOVES = [(2.0, 1), (1 / 2.0, 1)]  # when the penalty is set
+Move = tuple[float, float]
+MOVES: list[Move] = [(2.5, 2.0), (1, 1.6), (1, 1 / 1.6), (1 / 2.5, 1 / 2.0)]
+FINE_MOVES: list[Move] = [(1, 1 / 1.25), (1, 1.25)]
+WEIGHT_MOVES: list[Move] = [(2.0, 1), (1 / 2.0, 1)]  # when the penalty is set
 
 
 @dataclass(frozen=True)
@@ -59,19 +61,19 @@ def tune(
         scores = [scores_of(lists_for(blend, c, ["lfm"], DEPTH)["lfm"], c) for c in cases if len(c)]
         return Trial(weight, penalty, factors, np.concatenate(scores))
 
-    best = attempt(weight, penalty, None)
-    untried = list(moves)
-    for _ in range(MOST_TRIALS):
-        if not untried:
-            break
-        move = untried.pop(0)
-        weight = float(np.clip(best.weight * move[0], 1, 10_000))
-        trial = attempt(weight, best.penalty * move[1], best.factors)
-        if clearly_better(trial.scores, best.scores, errors=ERRORS):
-            back = 1 / move[0], 1 / move[1]
-            others = [m for m in moves if m != move and not np.allclose(m, back)]
-            best, untried = trial, [move, *others]
-    chosen = {"weight": round(best.weight, 3), "penalty": float(f"{best.penalty:.4g}")}
-    return model.model_copy(
-        update={k: getattr(model, k) or v for k, v in chosen.items()}
-    ), best.factors
+    best, trials = attempt(weight, penalty, None), 1
+    for untried in (list(moves), [move for move in FINE_MOVES if not model.penalty]):
+        steps = list(untried)
+        while untried and trials < MOST_TRIALS:
+            move, trials = untried.pop(0), trials + 1
+            weight = float(np.clip(best.weight * move[0], 1, 10_000))
+            trial = attempt(weight, best.penalty * move[1], best.factors)
+            if clearly_better(trial.scores, best.scores, errors=ERRORS):
+                back = 1 / move[0], 1 / move[1]
+                best = trial
+                untried[:] = [move, *(m for m in steps if m != move and not np.allclose(m, back))]
+    chosen = {
+        "weight": model.weight or round(best.weight, 3),
+        "penalty": model.penalty or float(f"{best.penalty:.4g}"),
+    }
+    return model.model_copy(update=chosen), best.factors

@@ -6,6 +6,8 @@ Both sides are kept rotated so that VᵀV is diagonal, which makes a step of con
 cost only the row's likes, and makes that diagonal a good preconditioner.
 """
 
+from typing import Any, TypeAlias
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -13,6 +15,11 @@ from recsys.arrays import Doubles, Floats, Ints, aligned, aligned_zeros
 from recsys.blocks import each_block, entry_blocks, map_blocks, row_blocks
 from recsys.compiled import inlined, kernel, prefetch
 from recsys.progress import steps
+from recsys.workers import workers
+
+Blocks: TypeAlias = list[
+    tuple[slice, Any]
+]  # rows, and their starts and columns as workers hold them
 
 AHEAD = 8  # likes, whose vectors are fetched while this one is worked on
 STEPS_PER_SWEEP = 2
@@ -27,45 +34,50 @@ def factorise(
     From a `cold` start, the first sweep has a lighter penalty. The full one would crush the
     weaker factors before they had found their directions.
     """
-    likers = likes.T.tocsr()
+    by_user, by_item = cut(likes), cut(likes.T.tocsr())
     users = aligned_zeros(likes.shape[0], items.shape[1])
     items = aligned(items @ np.linalg.eigh(_gramian(items))[1])
-    explained = 0.0
+    diagonal, explained = squares(items), 0.0
     for sweep in steps(range(sweeps)):
         loose = cold and sweep == 0 and sweeps > 1
-        held_to = penalty / 10 if loose else penalty
-        solve(likes, items, users, weight, held_to, STEPS_PER_SWEEP + (sweep == 0))
-        _balance(users, items)
-        gained = solve(likers, users, items, weight, held_to, STEPS_PER_SWEEP)
-        before, explained = (
-            explained,
-            0 if loose else gained - penalty * float(squares(users).sum()),
-        )
-        _balance(users, items)
+        held_to = np.float32(penalty / 10 if loose else penalty)
+        solve(by_user, items, diagonal + held_to, weight, STEPS_PER_SWEEP + (sweep == 0), users)
+        diagonal = _balance(users, items)
+        gained = solve(by_item, users, diagonal + held_to, weight, STEPS_PER_SWEEP, items)
+        before = explained
+        explained = 0 if loose else gained - penalty * float(diagonal.sum())
+        diagonal = _balance(users, items)
         if before > 0 and explained - before < SETTLED * explained:
             break
     return items
 
 
-def solve(
-    likes: sp.csr_array,
-    fixed: Floats,
-    rows: Floats,
-    weight: float,
-    penalty: float,
-    most_steps: int,
-    diagonal: Floats | None = None,
-) -> float:
-    """Move `rows` toward their solutions, in place; return how far the loss is below that of
-    rows of zeros. `diagonal` is that of `fixed`'s Gramian, if it is at hand."""
-    base = (squares(fixed) if diagonal is None else diagonal) + np.float32(penalty)
+def cut(likes: sp.csr_array) -> Blocks:
     starts, columns = (a.astype(np.int32, copy=False) for a in (likes.indptr, likes.indices))
 
-    def work(block: slice) -> float:
+    def part(block: slice) -> tuple[Ints, Ints]:
         edges = starts[block.start : block.stop + 1]
-        return _solve_rows(edges, columns, fixed, base, np.float32(weight), most_steps, rows[block])
+        return edges - edges[0], columns[edges[0] : edges[-1]]
 
-    return sum(map_blocks(work, entry_blocks(starts, 100_000)))
+    blocks = entry_blocks(starts, workers().entries_at_once)
+    return [(block, workers().hold(part(block))) for block in blocks]
+
+
+def solve(
+    likes: Blocks, fixed: Floats, base: Floats, weight: float, most_steps: int, rows: Floats
+) -> float:
+    """Move `rows` toward their solutions, in place; return how far the loss is below that of
+    rows of zeros. `base` is the diagonal of `fixed`'s Gramian, plus the penalty."""
+
+    def work(part: tuple[Ints, Ints], own: Floats) -> tuple[Floats, float]:
+        own = np.require(own, requirements="W")  # on a cluster, it arrives read-only
+        return own, _solve_rows(*part, fixed, base, np.float32(weight), most_steps, own)
+
+    explained, answers = 0.0, workers().map(work, ((part, rows[block]) for block, part in likes))
+    for (block, _), (solved, gain) in zip(likes, answers, strict=True):
+        rows[block] = solved
+        explained += gain
+    return explained
 
 
 def squares(vectors: Floats) -> Floats:
@@ -80,8 +92,8 @@ def _gramian(vectors: Floats) -> Doubles:
     return total
 
 
-def _balance(users: Floats, items: Floats) -> None:
-    """Change basis, in place, so that both Gramians are the same diagonal, largest first.
+def _balance(users: Floats, items: Floats) -> Floats:
+    """Change basis, in place, so that both Gramians are the same diagonal, and return that.
 
     No prediction changes and the penalty falls to its least, which saves many sweeps. Factors
     that the penalty has crushed become exact zeros, since denormal numbers are slow.
@@ -96,6 +108,7 @@ def _balance(users: Floats, items: Floats) -> None:
     size = np.where(alive, power, 1) ** 0.25
     _rotate(users, to_users @ turn * (alive / size))
     _rotate(items, to_items @ turn * (alive * size))
+    return np.asarray(alive * size**2, np.float32)
 
 
 def _rotate(vectors: Floats, basis: Doubles) -> None:

@@ -47,8 +47,8 @@ class Factors(Indexed):
 
     def embed(self, history: Interactions) -> Floats:
         users = np.zeros((len(history.users), self.item_vectors.shape[1]), np.float32)
-        settings = self.weight, self.penalty, FOLD_IN_STEPS, self._diagonal
-        als.solve(history.likes, self.item_vectors, users, *settings)
+        likes, base = als.cut(history.likes), self._diagonal + np.float32(self.penalty)
+        als.solve(likes, self.item_vectors, base, self.weight, FOLD_IN_STEPS, users)
         return users
 
     def user_vectors(self, users: Floats) -> Floats:

@@ -19,6 +19,7 @@ from recsys.models.sources import BASELINES, RESERVED, fit_baselines, fit_signal
 from recsys.progress import stage
 from recsys.ranking import ranker
 from recsys.ranking.blend import BLEND, Blend
+from recsys.workers import THREADS, using
 
 K = 10
 MOST_CASES = 2000  # for each of tuning, the ranker and the check, at each moment
@@ -55,7 +56,7 @@ def fit_blends(
     metrics: list[Metric] = []
     if _teaches(held):
         trial = _fit(models, held.past, starts)
-        with stage("Checking on held-out ratings"):
+        with stage("Checking on held-out ratings"), using(THREADS):
             for moment in held.moments:
                 verdicts[moment] = _judge(trial, held, moment, for_ranker, for_check, metrics)
         starts = dict(trial.scorers)
@@ -99,7 +100,7 @@ def _tuned(
         if isinstance(model, Lfm) and _teaches(held) and not (model.weight and model.penalty):
             most = MOST_CASES // len(held.moments)
             cases = [held.cases(moment, users, most) for moment in held.moments]
-            with stage(f"Tuning {name}"):
+            with stage(f"Tuning {name}"), using(THREADS):  # a sample needs no cluster
                 tuned[name], starts[name] = tune(model, held.past, cases, last.get(name))
     return tuned, starts
 

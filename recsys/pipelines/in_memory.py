@@ -84,7 +84,7 @@ class Recommender:
             raise UnknownId(f"There is no item {str(ids[places < 0][0])!r}.")
         blend, nothing = self.fitted.nightly, np.zeros(len(known), bool)
         with threads(self.settings.threads):
-            near = similar_items(
+            near, _ = similar_items(
                 main_vectors(blend), self.ratings.like_counts, self.catalogue,
                 blend.popular.index, nothing, _length(n), places,
             )  # fmt: skip

@@ -11,8 +11,8 @@ from recsys.interactions import Interactions
 from recsys.pipelines.columns import ids_of, list_columns, vector_column
 from recsys.pipelines.serving import SPARE, Serving
 from recsys.ranking.blend import Blend
+from recsys.ranking.lists import Lists
 from recsys.ranking.popular import popular_by_category
-from recsys.ranking.similar_items import similar_items
 from recsys.ranking.topics import NO_TOPIC, find_topics
 from recsys.search.shortlist import NO_ITEM
 
@@ -30,9 +30,14 @@ def main_vectors(blend: Blend) -> Floats | None:
 
 
 def item_rows(
-    serving: Serving, ratings: Interactions, catalogue: Catalogue, shown: Ints, most_topics: int
+    serving: Serving,
+    ratings: Interactions,
+    catalogue: Catalogue,
+    near: Lists,
+    shown: Ints,
+    most_topics: int,
 ) -> Iterator[tuple[str, pa.Table]]:
-    """`shown` says in how many users' lists each item is."""
+    """`near` are the similar items, and `shown` says in how many users' lists each item is."""
     blend, ids, likes = serving.nightly, ids_of(ratings.items), ratings.like_counts
     popular, vectors = blend.popular.index, main_vectors(blend)
 
@@ -40,9 +45,6 @@ def item_rows(
         columns = {"model": pa.repeat(model, len(ids)), "vector": vector_column(own)}
         yield "run_item_vectors", pa.table({"item_id": ids, **columns})
 
-    near = similar_items(
-        vectors, likes, catalogue, popular, serving.blocked, serving.similar_n + SPARE
-    )
     columns = list_columns(
         near.items, similar_item_id=(ids, near.items), score=near.scores, reason=near.reasons
     )

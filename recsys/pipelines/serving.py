@@ -30,7 +30,7 @@ class Serving:
     nightly: Blend
     fresh: Blend
     newest: int  # the time of the newest rating that the run trained on
-    blocked: Flags  # as they were then
+    blocked: Flags  # when the run read them
     top_n: int
     similar_n: int
     repeats: bool

@@ -8,6 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from recsys.blocks import threads
+from recsys.cluster import on_cluster
 from recsys.db import erasure, results, runs, scales
 from recsys.db.leases import Lease, leased
 from recsys.db.store import Store, open_store
@@ -40,7 +41,7 @@ def train(
     models = models or {name: model_named(name, settings) for name in settings.models}
     mirror.create_schema(settings)
     with open_store(settings) as store, leased(store, "train") as lease, threads(settings.threads):
-        with open_run(lease, force) as (run_id, timings):
+        with open_run(lease, force) as (run_id, timings), on_cluster(settings.cluster):
             mirror.before_train(store, force)
             recent, choices = store.db.read(lambda connection: _recent_runs(store, connection))
             data = read_inputs(store)
@@ -142,7 +143,7 @@ def _publish(
     erasure.honour_tombstones(store, connection, run_id, data.forgotten, scrub)
     if runs.is_published(store, connection, run_id):  # an earlier attempt did commit
         return
+    lease.confirm(connection)
     scales.write(store, connection, data.settled)
     runs.end(store, connection, run_id, "published", stages=timings.seconds)
     runs.serve(store, connection, run_id)
-    lease.confirm(connection)

@@ -4,11 +4,12 @@ from recsys.blocks import row_blocks
 from recsys.db import results
 from recsys.db.leases import Lease
 from recsys.models import packing
-from recsys.pipelines.item_rows import item_rows
+from recsys.pipelines.item_rows import item_rows, main_vectors
 from recsys.pipelines.reading import Inputs
-from recsys.pipelines.serving import Serving
+from recsys.pipelines.serving import SPARE, Serving
 from recsys.pipelines.summary import Summary
 from recsys.progress import stage
+from recsys.ranking.similar_items import similar_items
 
 ITEM_ROWS_AT_ONCE = 8192
 
@@ -24,13 +25,16 @@ def write_results(lease: Lease, run_id: int, serving: Serving, data: Inputs) -> 
             summary.add(history, lists)
             writing.advance(len(history.users))
     with stage("Writing items' lists"):
-        for name, table in item_rows(
-            serving, ratings, data.catalogue, summary.shown, store.db.settings.topics
-        ):
+        blend, topics = serving.nightly, store.db.settings.topics
+        near, recall = similar_items(
+            main_vectors(blend), ratings.like_counts, data.catalogue, blend.popular.index,
+            serving.blocked, serving.similar_n + SPARE,
+        )  # fmt: skip
+        for name, table in item_rows(serving, ratings, data.catalogue, near, summary.shown, topics):
             for block in row_blocks(len(table), ITEM_ROWS_AT_ONCE):
                 results.write(lease, run_id, [(name, table[block])])
     summary.write(lease, run_id)
-    results.note(lease, run_id, blocked_seen=data.blocked_digest)
+    results.note(lease, run_id, blocked_seen=data.blocked_digest, search_recall=recall)
     store.db.write(
         lambda connection: store.db.analyse(connection, [*store.tables.results, store.tables.state])
     )

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from recsys.blocks import map_blocks, row_blocks
+from recsys.blocks import row_blocks
 from recsys.interactions import Interactions
 from recsys.models.contract import Indexed, Scorer
 from recsys.models.popularity import ItemScores
@@ -15,6 +15,7 @@ from recsys.ranking.candidates import PAR, Candidates
 from recsys.ranking.exclusions import Exclusions
 from recsys.ranking.lists import Lists
 from recsys.ranking.opinion import Opinion
+from recsys.workers import workers
 
 BLEND = "blend"
 USERS_AT_ONCE = 1024
@@ -90,7 +91,5 @@ def recommend(
     size = USERS_AT_ONCE
     if not all(isinstance(scorer, Indexed) for scorer in blend.scorers.values()):
         size = min(size, max(1, SCORES_AT_ONCE // len(history.items)))
-    return map_blocks(
-        lambda block: take(Recommendations(blend, history.rows(block), exclusions, n)),
-        row_blocks(len(history.users), size),
-    )
+    blocks = ((history.rows(block),) for block in row_blocks(len(history.users), size))
+    return workers().map(lambda own: take(Recommendations(blend, own, exclusions, n)), blocks)

@@ -9,12 +9,14 @@ from recsys.catalogue import Catalogue
 from recsys.ranking.lists import Lists
 from recsys.ranking.popular import TRACE, popular_by_category
 from recsys.reasons import REASONS
+from recsys.search.approximate import Cells
 from recsys.search.dots import Dots
 from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM, Excluded
 from recsys.search.sums import Sums
 
 FEWEST_LIKES = 3  # with fewer, an item's direction is chance
+MOST_PAIRS = 10**10  # for an exact search
 DOUBT = 5  # a neighbour's cosine is multiplied by likes / (likes + DOUBT)
 
 
@@ -26,14 +28,21 @@ def similar_items(
     blocked: Flags,
     n: int,
     items: Ints | None = None,
-) -> Lists:
+) -> tuple[Lists, float]:
     """For `items`, or all. By cosine, discounted by support; then the popular items of the
-    item's categories; then those of all. Only a cosine has a score above 0."""
+    item's categories; then those of all. Only a cosine has a score above 0.
+
+    Also returns the share of the true neighbours that the search finds: 1 where it is exact.
+    """
     if vectors is None:
         vectors = np.zeros((len(likes), 1), np.float32)
     wanted = np.arange(len(likes), dtype=np.int32) if items is None else items
     directions = unit(vectors) * (likes >= FEWEST_LIKES)[:, None]
-    by_taste = Dots(directions * (likes / (likes + DOUBT)).astype(np.float32)[:, None])
+    trust = (likes / (likes + DOUBT) * ~blocked).astype(np.float32)
+    exact, placed = Dots(directions * trust[:, None]), directions.any(axis=1)
+    by_taste: Dots | Cells = exact
+    if int(placed[wanted].sum()) * int((placed & ~blocked).sum()) > MOST_PAIRS:
+        by_taste = Cells(exact, directions[placed], n)
     by_category = Sums(_category_favourites(catalogue, popular, blocked, 5 * n))
 
     def nearest(block: slice) -> Lists:
@@ -54,7 +63,7 @@ def similar_items(
         vars(part).values()
         for part in map_blocks(nearest, row_blocks(len(wanted), 1024) or [slice(0)])
     ]
-    return Lists(*map(np.vstack, zip(*parts, strict=True)))
+    return Lists(*map(np.vstack, zip(*parts, strict=True))), getattr(by_taste, "recall", 1.0)
 
 
 def _excluding(items: Ints, blocked: Flags) -> Excluded:

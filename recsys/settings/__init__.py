@@ -59,6 +59,7 @@ class Settings(BaseSettings):
     repeats: bool = False
 
     threads: PositiveInt | None = None
+    cluster: str | None = None
     keep_runs: int = Field(3, ge=2)
     lease_seconds: float = Field(90, ge=1, le=86_400)
     retry_seconds: float = Field(30, ge=0)

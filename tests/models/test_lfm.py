@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from recsys import Lfm
-from recsys.models import lfm
+from recsys.models import als, lfm
 from tests.histories import interactions
 from tests.sites import sample
 
@@ -34,14 +34,24 @@ def loss(likes, items):
 
 def test_a_folded_in_user_solves_the_normal_equations(ratings, factors):
     expected = solved(ratings.likes.toarray(), factors.item_vectors)
-    assert factors.embed(ratings) == pytest.approx(expected, abs=2e-3)
+    assert factors.embed(ratings) == pytest.approx(expected, abs=0.005 * abs(expected).max())
 
 
-def test_it_reaches_the_loss_of_many_exact_sweeps(ratings, factors):
+def test_it_reaches_the_loss_of_many_exact_sweeps(ratings, factors, monkeypatch):
     likes, items = ratings.likes.toarray(), np.random.default_rng(0).random((ratings.shape[1], 8))
     for _ in range(30):
         items = solved(likes.T, solved(likes, items))
-    assert loss(likes, factors.item_vectors) < 1.01 * loss(likes, items)
+    assert loss(likes, factors.item_vectors) < 1.02 * loss(likes, items)
+    monkeypatch.setattr(als, "SETTLED", 0)
+    longer = Lfm(factors=8, weight=WEIGHT, penalty=PENALTY, sweeps=60).fit(ratings)
+    assert loss(likes, longer.item_vectors) < 1.002 * loss(likes, items)
+
+
+def test_a_heavy_penalty_keeps_the_factors_that_outweigh_it(ratings):
+    """With a weight of 1, the solution keeps each singular value less the penalty."""
+    values = np.linalg.svd(ratings.likes.toarray(), compute_uv=False)
+    q = Lfm(weight=1, penalty=0.8 * values[3]).fit(ratings).item_vectors
+    assert (q**2).sum(axis=0)[:4] == pytest.approx(values[:4] - 0.8 * values[3], rel=0.25)
 
 
 def test_a_start_from_a_sample_of_users_reaches_the_same_loss(ratings, factors, monkeypatch):

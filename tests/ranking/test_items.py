@@ -5,6 +5,7 @@ import pytest
 
 import recsys
 from recsys import Lfm
+from recsys.ranking import similar_items
 from tests.histories import START, frame
 from tests.sites import sample
 
@@ -65,3 +66,20 @@ def test_topics_find_the_genres_and_their_labels_say_so(site):
         assert len(genres) == size
         named += max(set(genres), key=genres.count) in label
     assert named >= 7
+
+
+def test_past_a_size_the_search_is_approximate_and_the_run_records_its_recall(trained, monkeypatch):
+    query = "SELECT item_id, similar_item_id FROM similar_items WHERE reason = 'taste'"
+    fixed = "--models=lfm", "--set=lfm.weight=3", "--set=lfm.penalty=4"
+    trained.sql("INSERT INTO blocked_items (item_id) VALUES (1)")
+    trained.train(*fixed, "--force")
+    exact = set(trained.sql(query))
+    monkeypatch.setattr(similar_items, "MOST_PAIRS", 1000)
+    trained.train(*fixed, "--force")
+    found = set(trained.sql(query))
+    whole, recall = trained.column(
+        "SELECT search_recall FROM runs WHERE run_id > 1 ORDER BY run_id"
+    )
+    assert whole == 1 and 0.95 <= recall < 1
+    assert len(found & exact) / len(exact) == pytest.approx(recall, abs=0.04)
+    assert all(item != other for item, other in found)

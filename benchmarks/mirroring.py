@@ -45,10 +45,10 @@ def fill(admin, ratings):
         " (customer bigint, product bigint, stars real, created timestamptz);"
         "GRANT USAGE ON SCHEMA app TO job; GRANT SELECT ON app.reviews TO job"
     )
-    with admin.cursor().copy("COPY app.reviews FROM STDIN (FORMAT csv)") as copy:
-        with ratings.open("rb") as file:
-            while piece := file.read(1 << 20):
-                copy.write(piece)
+    statement = "COPY app.reviews FROM STDIN (FORMAT csv)"
+    with admin.cursor().copy(statement) as copy, ratings.open("rb") as file:
+        while piece := file.read(1 << 20):
+            copy.write(piece)
 
 
 def in_order_of_time(clean):

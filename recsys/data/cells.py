@@ -1,7 +1,8 @@
 """What every reader hands to the rules: the wanted columns as found, and where each row was."""
 
+import itertools
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -11,6 +12,8 @@ from recsys.errors import BadData
 
 # How databases, R, pandas and people write "no value". An id is never looked up here.
 NO_VALUE = ("", "-", "na", "n/a", "nan", "nat", "none", "null", "\\n")
+PARTS_AT_ONCE = 128  # Enough that most of their ids are repeats.
+CODED = pa.dictionary(pa.int32(), pa.string())
 EDGE = "\ufdd0"  # Not a character. A reader puts it around an id whose spaces belong to it.
 
 
@@ -109,16 +112,31 @@ def text_part(columns: dict[str, pa.Array], numbers: Sequence[int]) -> Part:
     return Part(compact, numbers if isinstance(numbers, range) else array("q", numbers))
 
 
-def join_parts(parts: Sequence[Part], headers: dict[str, str], origin: str, unit: str) -> Cells:
-    parts = [part for part in parts if part.numbers]
+def join_parts(given: Iterable[Part], headers: dict[str, str], origin: str, unit: str) -> Cells:
+    parts = list(_ids_coded(part for part in given if part.numbers))
     columns = {}
     for role in headers:
         types = {part.columns[role].type for part in parts if role in part.columns}
-        shared = types.pop() if len(types) == 1 else pa.string()
+        mixed = CODED if role.endswith("_id") else pa.string()
+        shared = types.pop() if len(types) == 1 else mixed
         chunks = [
             part.columns.get(role, pa.nulls(0)) or pa.nulls(len(part.numbers)) for part in parts
         ]
-        columns[role] = pa.chunked_array([chunk.cast(shared) for chunk in chunks], shared)
+        columns[role] = pa.chunked_array(
+            [c if c.type == shared else c.cast(pa.string()).cast(shared) for c in chunks], shared
+        )
     return Cells(
         pa.table(columns), headers, origin, unit, [part.numbers for part in parts], typed=False
     )
+
+
+def _ids_coded(parts: Iterator[Part]) -> Iterator[Part]:
+    """Many parts share one copy of each text id, so that memory does not grow with its length."""
+    while batch := list(itertools.islice(parts, PARTS_AT_ONCE)):
+        for role in ("user_id", "item_id"):
+            held = [p.columns for p in batch if role in p.columns]
+            if texts := [columns for columns in held if columns[role].type == pa.string()]:
+                coded = pa.chunked_array([columns[role] for columns in texts]).dictionary_encode()
+                for columns, chunk in zip(texts, coded.chunks, strict=True):
+                    columns[role] = chunk
+        yield from batch

@@ -68,7 +68,7 @@ def delimited_cells(source: Source, roles: Roles, settings: FileSettings) -> Cel
     shape = _find_shape(head, roles, settings, source.name)
     skipped = shape.layout.first_row
     first = Block(first.utf8.split(b"\n", skipped)[-1], first.lines[skipped:])
-    parts = list(_read_blocks(itertools.chain([first], stream), shape))
+    parts = _read_blocks(itertools.chain([first], stream), shape)
     return join_parts(parts, shape.layout.headers, source.name, "line")
 
 

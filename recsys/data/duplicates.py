@@ -5,6 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recsys.blocks import map_blocks, row_blocks
+from recsys.data.ids import Coded
+
+ROWS_AT_ONCE = 1 << 18
 _NO_TIME = np.iinfo(np.int64).min
 
 
@@ -14,13 +18,21 @@ def one_per_pair(ratings: pa.Table) -> pa.Table:
     Each row meets the winner so far, as if it were loaded on its own: a rating beats no rating;
     then the newer wins, if both have a time; then the later row.
     """
+    return take_one_per_pair([ratings])
+
+
+def take_one_per_pair(held: list[pa.Table]) -> pa.Table:
+    """The same, of a table that it takes out of `held`, and frees a column at a time."""
+    ratings = held.pop()
     if len(ratings) < 2 or _strictly_ascending(ratings["user_id"], ratings["item_id"]):
         return ratings
     pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow has freed.
     order, repeats = _sort_pairs(ratings)
     if repeats.any():
         order = order[_winners(ratings, order, repeats)]
-    return ratings.take(order)
+    names, columns = ratings.column_names, ratings.columns
+    del ratings
+    return pa.table([_in_order(columns.pop(0).combine_chunks(), order) for _ in names], names)
 
 
 def one_per_item(items: pa.Table) -> pa.Table:
@@ -29,7 +41,15 @@ def one_per_item(items: pa.Table) -> pa.Table:
     return items if len(from_end) == len(items) else items.take(np.sort(len(items) - 1 - from_end))
 
 
+def _in_order(column: pa.Array, order: NDArray[np.unsignedinteger]) -> pa.ChunkedArray:
+    pa.default_memory_pool().release_unused()
+    parts = map_blocks(lambda at: column.take(order[at]), row_blocks(len(order), ROWS_AT_ONCE))
+    return pa.chunked_array(list(parts), column.type)
+
+
 def _strictly_ascending(users: pa.ChunkedArray, items: pa.ChunkedArray) -> bool:
+    if pa.types.is_dictionary(users.type) or pa.types.is_dictionary(items.type):
+        return False  # Comparing them would spell out every id.
     same_user_next_item = pc.and_(pc.equal(users[:-1], users[1:]), pc.less(items[:-1], items[1:]))
     return bool(pc.all(pc.or_(pc.less(users[:-1], users[1:]), same_user_next_item)).as_py())
 
@@ -44,9 +64,9 @@ def _ranks(ids: pa.ChunkedArray) -> NDArray[np.int64]:
             shifted = np.concatenate([chunk.to_numpy() for chunk in ids.chunks], dtype=np.int64)
             shifted -= low
             return shifted
-    coded = ids.dictionary_encode().combine_chunks()
-    rank_of_code: NDArray[np.int64] = pc.rank(coded.dictionary).to_numpy().astype(np.int64) - 1
-    return np.asarray(rank_of_code[coded.indices.to_numpy()])
+    coded = Coded.of(ids)
+    rank_of_code: NDArray[np.int64] = pc.rank(coded.distinct).to_numpy().astype(np.int64) - 1
+    return np.asarray(rank_of_code[coded.places.to_numpy()])
 
 
 def _sort_pairs(ratings: pa.Table) -> tuple[NDArray[np.unsignedinteger], NDArray[np.bool_]]:

@@ -25,10 +25,10 @@ _OTHER_FORMATS = {
 }
 
 
-def read_ratings(path: Path, settings: FileSettings) -> pa.Table:
+def read_ratings(path: Path, settings: FileSettings, coded: bool = False) -> pa.Table:
     """`user_id`, `item_id`, `rating` and `rated_at`, in file order. `-` is standard input."""
     with opened(path, settings) as source:
-        return ratings_from(read_cells(source, RATINGS, settings), settings)
+        return ratings_from(read_cells(source, RATINGS, settings), settings, coded)
 
 
 def read_items(path: Path, settings: FileSettings) -> pa.Table:

@@ -1,6 +1,9 @@
 """Ids come back as they went in: integers where that loses nothing, and text otherwise."""
 
+import itertools
 import uuid
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,9 +18,53 @@ _CANONICAL_UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 _ANY_UUID = r"^\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
 
 
+@dataclass(frozen=True)
+class Coded:
+    """Ids, as the distinct ones and the place of each row's among them."""
+
+    distinct: pa.ChunkedArray
+    places: pa.ChunkedArray
+
+    @classmethod
+    def of(cls, ids: pa.ChunkedArray) -> "Coded":
+        ids = ids.dictionary_encode()
+        # Arrow's own unify_dictionaries hashes a dictionary again for each chunk that shares it.
+        runs = [list(run) for _, run in itertools.groupby(ids.chunks, lambda c: c.dictionary)]
+        words = pa.chunked_array([run[0].dictionary for run in runs], ids.type.value_type)
+        shared = words.combine_chunks().dictionary_encode()
+        places, first = [], 0
+        for run in runs:
+            places += [shared.indices[first:].take(chunk.indices) for chunk in run]
+            first += len(run[0].dictionary)
+        return cls(pa.chunked_array([shared.dictionary]), pa.chunked_array(places, pa.int32()))
+
+    def as_column(self) -> pa.ChunkedArray:
+        ids = self.distinct.combine_chunks()
+        chunks = [pa.DictionaryArray.from_arrays(c, ids, safe=False) for c in self.places.chunks]
+        return pa.chunked_array(chunks, pa.dictionary(pa.int32(), ids.type))
+
+
+def decoded(rows: pa.Table) -> pa.Table:
+    kinds = [f.type.value_type if pa.types.is_dictionary(f.type) else f.type for f in rows.schema]
+    return rows.cast(pa.schema(zip(rows.column_names, kinds, strict=True)))
+
+
+def read_coded_ids(cells: Cells, role: str) -> Coded:
+    """Each distinct id goes through the rules once."""
+    ids = Coded.of(cells.table[role])
+    if not ids.places.null_count:
+        with suppress(BadData):
+            distinct = replace(cells, table=pa.table({role: ids.distinct}), numbers=())
+            return Coded(read_ids(distinct, role), ids.places)
+    # Only all the rows can say in which the flaw is.
+    return Coded.of(read_ids(replace(cells, table=decoded(cells.table.select([role]))), role))
+
+
 def read_ids(cells: Cells, role: str) -> pa.ChunkedArray:
-    """The column as int64 if every id prints back the same, or else as strings."""
+    """As int64 if every id prints back the same, or else as strings, encoded if they came so."""
     ids = cells.table[role]
+    if pa.types.is_dictionary(ids.type):
+        return read_coded_ids(cells, role).as_column()
     missing = "is missing. Fill it in, or remove the row."
     cells.refuse_any(role, ids.is_null(nan_is_null=True), missing)
     if pa.types.is_integer(ids.type) and ids.type != pa.uint64():
@@ -52,7 +99,11 @@ def read_ids(cells: Cells, role: str) -> pa.ChunkedArray:
 
 def infer_id_type(*columns: pa.ChunkedArray) -> IdType:
     """The type for a new schema that holds all these ids as they are."""
-    filled = [ids for ids in columns if len(ids)]
+    filled = [
+        Coded.of(ids).distinct if pa.types.is_dictionary(ids.type) else ids
+        for ids in columns
+        if len(ids)
+    ]
     if all(pa.types.is_integer(ids.type) for ids in filled):
         return "bigint"
     if all(pa.types.is_string(ids.type) and _all_match(ids, _CANONICAL_UUID) for ids in filled):
@@ -62,6 +113,10 @@ def infer_id_type(*columns: pa.ChunkedArray) -> IdType:
 
 def as_id_type(ids: pa.ChunkedArray, id_type: IdType, column: str) -> pa.ChunkedArray:
     """The ids as a schema of that type stores them. `column` is `user_id` or `item_id`."""
+    if pa.types.is_dictionary(ids.type):
+        coded = Coded.of(ids)
+        typed = Coded.of(as_id_type(coded.distinct, id_type, column))  # UUIDs may fall together.
+        return Coded(typed.distinct, typed.places.take(coded.places)).as_column()
     if id_type == "text":
         return ids.cast(pa.string())
     if id_type == "uuid":

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.cells import NO_VALUE, Cells
+from recsys.data.cells import CODED, NO_VALUE, Cells
 from recsys.data.columns import ITEMS, RATINGS, plain
 from recsys.data.frames import frame_cells
-from recsys.data.ids import MAX_ID_LENGTH, read_ids
+from recsys.data.ids import MAX_ID_LENGTH, decoded, read_ids
 from recsys.data.times import TIME, read_times
 from recsys.settings.files import FileSettings
 
@@ -38,10 +38,12 @@ def as_items(
     return items_from(frame_cells(frame, ITEMS, settings, origin), settings)
 
 
-def ratings_from(cells: Cells, settings: FileSettings) -> pa.Table:
+def ratings_from(cells: Cells, settings: FileSettings, coded: bool = False) -> pa.Table:
+    """With `coded`, ids may be dictionary-encoded, which saves memory."""
     users, items = read_ids(cells, "user_id"), read_ids(cells, "item_id")
     values = values_from(cells, settings)
-    return values.add_column(0, "user_id", users).add_column(1, "item_id", items)
+    ratings = values.add_column(0, "user_id", users).add_column(1, "item_id", items)
+    return ratings if coded else decoded(ratings)
 
 
 def values_from(cells: Cells, settings: FileSettings) -> pa.Table:
@@ -66,7 +68,7 @@ def items_from(cells: Cells, settings: FileSettings) -> pa.Table:
         "categories": (_categories(cells, settings), pa.list_(pa.string())),
     }
     filled = {name: pa.array(*column) for name, column in details.items() if any(column[0])}
-    return pa.table({"item_id": ids, **filled})
+    return decoded(pa.table({"item_id": ids, **filled}))
 
 
 def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
@@ -80,7 +82,7 @@ def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
         return pc.if_else(nan, None, ratings) if pc.any(nan).as_py() else ratings
 
     # A scale has few steps, so each spelling is read once.
-    coded = given.type == pa.dictionary(pa.int32(), pa.string())
+    coded = given.type == CODED
     text = given.unify_dictionaries() if coded else cells.text("rating").dictionary_encode()
     spellings = text.chunk(0).dictionary if text.num_chunks else pa.array([], pa.string())
     usual = pc.match_substring_regex(spellings, r"^-?\d{1,15}(\.\d+)?$")

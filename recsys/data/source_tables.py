@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from recsys.data.cells import Cells
 from recsys.data.columns import ITEMS, RATINGS, Role, Roles, by_name
-from recsys.data.ids import read_ids
+from recsys.data.ids import Coded, read_coded_ids
 from recsys.data.rules import items_from, values_from
 from recsys.data.times import read_times
 from recsys.errors import BadData, BadSettings
@@ -38,14 +38,6 @@ ROLES: dict[type[SourceTable], Roles] = {
     ),
     BlockedTable: (_ID, Role("title", "reason_column", ("(block(ed)?)?reason",))),
 }
-
-
-@dataclass(frozen=True)
-class Coded:
-    """Ids, as the distinct ones and the place of each row's among them."""
-
-    distinct: pa.ChunkedArray
-    places: pa.ChunkedArray
 
 
 @dataclass(frozen=True)
@@ -90,11 +82,9 @@ def ratings_of(
 ) -> SourceRatings:
     thumbs = "rating" in cells.headers and cells.table["rating"].type == pa.bool_()
     with _advice_for(key):
-        ids, values = (
-            (_coded(cells, "user_id"), _coded(cells, "item_id")),
-            values_from(cells, settings),
-        )
-    return SourceRatings(*ids, values, cells.origin, given.scale or (1 if thumbs else None))
+        users, items = read_coded_ids(cells, "user_id"), read_coded_ids(cells, "item_id")
+        values = values_from(cells, settings)
+    return SourceRatings(users, items, values, cells.origin, given.scale or (1 if thumbs else None))
 
 
 def items_of(cells: Cells, given: SourceTable, settings: FileSettings, key: str) -> pa.Table:
@@ -102,10 +92,7 @@ def items_of(cells: Cells, given: SourceTable, settings: FileSettings, key: str)
     if isinstance(given, CategoriesTable) and not settings.category_separator:
         settings = settings.model_copy(update={"category_separator": "|"})  # A row holds one.
     with _advice_for(key):
-        ids = cells.table["item_id"]
-        plain = ids.cast(getattr(ids.type, "value_type", ids.type))
-        table = cells.table.drop_columns("item_id").append_column("item_id", plain)
-        items = items_from(replace(cells, table=table), settings)
+        items = items_from(cells, settings)
     kinds = {"title": pa.string(), "year": pa.int32(), "categories": pa.list_(pa.string())}
     implied = {*cells.headers, *(["year"] if "title" in cells.headers else [])}
     for name in implied.intersection(kinds).difference(items.column_names):
@@ -134,14 +121,6 @@ def newest_mark(
     if pa.types.is_timestamp(given.type):
         return str(mark)
     return None if isinstance(mark, str) and not re.match(r"\d{4}-\d\d-\d\d", mark) else mark
-
-
-def _coded(cells: Cells, role: str) -> Coded:
-    """The rules then read each id once."""
-    ids = cells.table[role].dictionary_encode().unify_dictionaries()
-    distinct = ids.chunk(0).dictionary if ids.num_chunks else pa.array([], pa.int64())
-    places = pa.chunked_array([chunk.indices for chunk in ids.chunks], pa.int32())
-    return Coded(read_ids(replace(cells, table=pa.table({role: distinct})), role), places)
 
 
 @contextmanager

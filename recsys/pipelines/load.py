@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from recsys.blocks import threads
 from recsys.data import files, rules
-from recsys.data.duplicates import one_per_item, one_per_pair
+from recsys.data.duplicates import one_per_item, take_one_per_pair
 from recsys.data.ids import as_id_type, infer_id_type
 from recsys.data.movielens import read_movielens
 from recsys.db import erasure, inputs, scales
@@ -60,49 +60,55 @@ def load(
         raise BadSettings("Give either a MovieLens folder or zip, or ratings and items.")
     with nothing_loaded(), threads(settings.threads):
         with stage("Reading"):
-            if movielens is not None:
-                tables = read_movielens(Path(movielens), settings.files)
-            else:
-                tables = (
-                    None if ratings is None else read_ratings(ratings, settings),
-                    None if items is None else read_items(items, settings),
-                )
-        return _merge(settings, *tables, replace, dry_run)
+            given = _read(settings, movielens, ratings, items)
+        return _merge(settings, given, replace, dry_run)
 
 
-def _merge(
+def _read(
     settings: Settings,
-    ratings: pa.Table | None,
-    items: pa.Table | None,
-    replace: bool,
-    dry_run: bool,
-) -> Loaded:
+    movielens: str | PathLike[str] | None,
+    ratings: Rows | None,
+    items: Rows | None,
+) -> dict[str, pa.Table]:
+    if movielens is not None:
+        tables = read_movielens(Path(movielens), settings.files)
+    else:
+        tables = (
+            None if ratings is None else read_ratings(ratings, settings, coded=True),
+            None if items is None else read_items(items, settings),
+        )
+    return {name: t for name, t in zip(("ratings", "items"), tables, strict=True) if t is not None}
+
+
+def _merge(settings: Settings, given: dict[str, pa.Table], replace: bool, dry_run: bool) -> Loaded:
+    """It empties `given`, so that unsorted ratings are not held twice."""
+
     def id_types() -> tuple[IdType, IdType]:
-        users = [] if ratings is None else [ratings["user_id"]]
-        things = [table["item_id"] for table in (ratings, items) if table is not None]
-        return infer_id_type(*users), infer_id_type(*things)
+        users = [given["ratings"]["user_id"]] if "ratings" in given else []
+        return infer_id_type(*users), infer_id_type(*(t["item_id"] for t in given.values()))
 
     with transaction(settings, id_types, dry_run) as (store, connection, created):
-        settled = settle_scale(ratings, settings, scales.read(store, connection))
+        settled = settle_scale(given.get("ratings"), settings, scales.read(store, connection))
         ratings_tally = items_tally = None
-        given = distinct = kept = unrated = 0
+        rows = distinct = kept = unrated = 0
         known = inputs.forgotten_users(store, connection)
-        if ratings is not None:
-            given, ratings = len(ratings), one_per_pair(in_id_types(store, ratings))
+        if "ratings" in given:
+            rows = len(given["ratings"])
+            ratings = take_one_per_pair([in_id_types(store, given.pop("ratings"))])
             distinct, ratings = len(ratings), inputs.without_users(ratings, known)
             kept, unrated = len(ratings), ratings["rating"].null_count
             ratings_tally = merge_ratings(store, connection, ratings, replace, created)
-        if items is not None:
-            items = one_per_item(in_id_types(store, items))
+        if "items" in given:
+            items = one_per_item(in_id_types(store, given["items"]))
             items_tally = merge_items(store, connection, items, replace)
         finish(store, connection, settled, known)
-    counts = given - distinct, distinct - kept, unrated
+    counts = rows - distinct, distinct - kept, unrated
     return Loaded(ratings_tally, items_tally, *counts, settled.scale, dry_run)
 
 
-def read_ratings(rows: Rows, settings: Settings) -> pa.Table:
+def read_ratings(rows: Rows, settings: Settings, coded: bool = False) -> pa.Table:
     if isinstance(rows, str | PathLike):
-        return files.read_ratings(Path(rows), settings.files)
+        return files.read_ratings(Path(rows), settings.files, coded)
     table = rules.as_ratings(rows, settings.files)
     if not len(table):
         raise BadData("The frame holds no ratings.")

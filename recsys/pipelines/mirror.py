@@ -26,6 +26,7 @@ log = logging.getLogger("recsys")
 
 LEAST_SHARE = 2 / 3  # of its rows, that a source may keep from one mirror to the next
 FEW_ROWS = 10  # a smaller loss says nothing
+STALE_SHARE = 0.02  # of a table's rows, whose change calls for new statistics
 FORCE = "If that is right, run it again with --force."
 
 
@@ -116,7 +117,10 @@ def _write(
         loaded = Loaded(tally, None, *counts, settled.scale, False, skipped=snapshot.skipped)
     items, categories, blocked = _write_catalogue(store, connection, catalogue, replace)
     mirror_records.write_progress(store, connection, snapshot.progress)
-    load.finish(store, connection, settled, known)
+    tallies = filter(None, (loaded.ratings, items, categories, blocked))
+    moved = any(t.added + t.changed + t.deleted > STALE_SHARE * t.unchanged for t in tallies)
+    # Postgres renews its statistics itself as small changes add up.
+    load.finish(store, connection, settled, known, analyse=moved or not store.db.arrays)
     return changed(loaded, items=items, categories=categories, blocked=blocked)
 
 

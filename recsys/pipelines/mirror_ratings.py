@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from recsys.data import ledger
-from recsys.data.duplicates import one_per_pair
-from recsys.data.ids import as_id_type
+from recsys.data.duplicates import take_one_per_pair
+from recsys.data.ids import Coded, as_id_type
 from recsys.data.ledger import Listed, Numbers
-from recsys.data.source_tables import Coded, SourceRatings
+from recsys.data.source_tables import SourceRatings
 from recsys.db import merging, mirror_records
 from recsys.db.merging import Tally
 from recsys.db.store import Store
@@ -33,9 +33,7 @@ class Numbered:
     def spelled(self, places: Numbers | None = None) -> pa.Table:
         rows = self.rows if places is None else self.rows.take(places)
         for at, (name, ids) in enumerate({"user_id": self.users, "item_id": self.items}.items()):
-            chunks = [pa.DictionaryArray.from_arrays(c, ids, safe=False) for c in rows[name].chunks]
-            kind = pa.dictionary(pa.int32(), ids.type)
-            rows = rows.set_column(at, name, pa.chunked_array(chunks, kind))
+            rows = rows.set_column(at, name, Coded(pa.chunked_array([ids]), rows[name]).as_column())
         return rows
 
 
@@ -45,10 +43,10 @@ def numbered(store: Store, parts: list[SourceRatings], forgotten: frozenset[Any]
     users, user_places = _in_common([part.users for part in parts], t.user_id_type, "user_id")
     items, item_places = _in_common([part.items for part in parts], t.item_id_type, "item_id")
     rows = pa.concat_tables(part.values for part in parts)
-    rows = rows.add_column(0, "user_id", user_places).add_column(1, "item_id", item_places)
+    held = [rows.add_column(0, "user_id", user_places).add_column(1, "item_id", item_places)]
     parts.clear()
-    del user_places, item_places
-    given, rows = len(rows), one_per_pair(rows)
+    del rows, user_places, item_places
+    given, rows = len(held[0]), take_one_per_pair(held)
     distinct, gone = len(rows), pc.is_in(users, pa.array(forgotten, users.type))
     if pc.any(gone).as_py():
         rows = rows.filter(pc.invert(pc.take(gone, rows["user_id"])))

@@ -25,13 +25,13 @@ def settle_scale(
     top = settings.scale or (before.scale.top if before.scale else None)
     by_setting = before.by_setting or settings.scale is not None
     if ratings is not None and not by_setting:
-        values = ratings["rating"].cast(pa.float32()).to_numpy()
+        values = ratings["rating"]
         if top is None:
-            top = infer_scale(values)
-        elif (values > top).sum() > 1:
+            top = infer_scale(values.cast(pa.float32()).to_numpy())
+        elif pc.sum(pc.greater(values, top), min_count=0).as_py() > 1:
             seen = None
             with suppress(BadData):
-                seen = infer_scale(values)
+                seen = infer_scale(values.cast(pa.float32()).to_numpy())
             if seen and seen > top:
                 raise BadData(
                     f"These ratings go up to {seen:g}, but earlier ones settled the scale at"

@@ -16,7 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recsys.data import text
+from recsys.data import cells, text
 from recsys.data.files import read_ratings
 from recsys.errors import BadData, MissingInput
 from recsys.settings.files import FileSettings
@@ -235,6 +235,17 @@ def test_what_a_late_block_holds_counts_for_the_whole_file(ratings_of):
     assert ratings_of((early + "1,Amélie,5,\n").encode("cp1252"))["item_id"][-1].as_py() == "Amélie"
     with pytest.raises(BadData, match='line 120002: rating "five"'):
         ratings_of(early + "1,2,five,\n" + BODY)
+
+
+def test_text_ids_that_are_coded_in_several_batches_stay_apart(ratings_of, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 30)
+    monkeypatch.setattr(cells, "PARTS_AT_ONCE", 3)
+    users = [str(n) if n < 20 else f"u{n * n % 17}" for n in range(200)]
+    content = "user,item\n" + "".join(f"{user},1\n" for user in users)
+    assert ratings_of(content)["user_id"].to_pylist() == users
+    for flaw in ("", "#N/A"):
+        with pytest.raises(BadData, match="line 202: user id"):
+            ratings_of(f"{content}{flaw},1\nu1,1\n")
 
 
 def test_a_key_that_comes_late_in_json_is_read(ratings_of, monkeypatch):

@@ -76,6 +76,14 @@ def test_ids_come_back_as_they_went_in(site, id_type, ids):
     assert sorted(str(id) if id_type == "uuid" else id for id in found) == sorted(2 * ids)
 
 
+def test_two_spellings_of_a_uuid_are_one_user_who_can_be_forgotten(site):
+    user = "0a1b2c3d-0000-4000-8000-00000000000f"
+    content = f"user,item\n{user},a\n{user.upper()},a\n"
+    assert site.load(content, None, "--set=user_id_type=uuid")["duplicates"] == 1
+    site.run("forget", user)
+    assert site.load(content)["forgotten"] == 1
+
+
 def test_an_id_that_does_not_fit_is_refused_with_the_way_out(site):
     site.load(CLEAN, None, "--set=user_id_type=integer")
     for row, way in (("1,007", "item_id_type=text"), (f"{2**31},1", "user_id_type=bigint")):

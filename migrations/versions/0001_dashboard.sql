@@ -100,7 +100,7 @@ WHERE facet = 'reason';
 CREATE VIEW dashboard_top_items AS
 SELECT CAST(row_number() OVER (ORDER BY times_recommended DESC, position) AS integer) AS rank,
        item_id,
-       coalesce((SELECT title FROM items WHERE item_id = top.item_id), CAST(item_id AS text))
+       coalesce((SELECT title FROM items WHERE item_id = top.item_id), 'Item ' || item_id)
            AS title,
        times_recommended,
        CAST(times_recommended AS {double}) / (SELECT users FROM runs WHERE is_live) AS user_share,
@@ -115,7 +115,7 @@ FROM (
 
 CREATE VIEW dashboard_topics AS
 SELECT topic.topic_id, label, size, rank, item_id,
-       coalesce((SELECT title FROM items WHERE item_id = member.item_id), CAST(item_id AS text))
+       coalesce((SELECT title FROM items WHERE item_id = member.item_id), 'Item ' || item_id)
            AS title,
        likes
 FROM (
@@ -142,18 +142,18 @@ FROM (
 
 CREATE VIEW dashboard_user_likes AS
 SELECT user_id, item_id,
-       coalesce((SELECT title FROM items WHERE item_id = likes.item_id), CAST(item_id AS text))
+       coalesce((SELECT title FROM items WHERE item_id = likes.item_id), 'Item ' || item_id)
            AS title,
        rating, rated_at
 FROM likes;
 
 CREATE VIEW dashboard_user_list AS
 SELECT user_id, rank, item_id,
-       coalesce((SELECT title FROM items WHERE item_id = entry.item_id), CAST(item_id AS text))
+       coalesce((SELECT title FROM items WHERE item_id = entry.item_id), 'Item ' || item_id)
            AS title,
        reason,
        coalesce(
            (SELECT title FROM items WHERE item_id = entry.because_item_id),
-           CAST(because_item_id AS text)
+           'Item ' || because_item_id
        ) AS because_title
 FROM recommendations AS entry;

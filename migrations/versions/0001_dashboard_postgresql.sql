@@ -34,7 +34,7 @@ BEGIN
             ('liked_share', 'Its share of all likes, from 0 to 1.'),
             ('user_id', 'The user.'),
             ('item_id', 'The item.'),
-            ('title', 'The item''s title, or else its id.')
+            ('title', 'The item''s title, or else "Item" and its id.')
         ) AS shared (name, meaning)
         JOIN pg_attribute ON attname = shared.name
         JOIN pg_class ON pg_class.oid = attrelid

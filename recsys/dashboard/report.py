@@ -1,5 +1,6 @@
 """The report: rows of the dashboard views in, one HTML page out. It holds no script."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -75,6 +76,7 @@ def render(facts: Facts) -> str:
         "REASONS": REASONS,
         "BECAUSE": BECAUSE,
         "SPLITS": SPLITS,
+        "reach": reach,
         "topic_name": topic_name,
     }
     return environment.get_template("report.html.j2").render(vars(facts) | _derived(facts))
@@ -86,6 +88,7 @@ def _derived(facts: Facts) -> dict[str, Any]:
     scores = [row for row in facts.quality if row["run_id"] == live_id]
     split = next((row["split"] for row in scores if row["split"] != "fresh"), "fresh")
     main = [row for row in scores if row["split"] == split]
+    main.sort(key=lambda row: row["role"] != "served")  # the first line is drawn on top
     trend: dict[str, dict[int, float | None]] = {row["model"]: {} for row in main}
     for row in facts.quality:
         if row["split"] == split and row["model"] in trend:
@@ -114,6 +117,11 @@ def _derived(facts: Facts) -> dict[str, Any]:
     }
 
 
+def reach(scores: Iterable[dict[str, Any]]) -> float:
+    """The far end of the longest error bar."""
+    return float(max(row["ndcg"] + (row["ndcg_error"] or 0) for row in scores))
+
+
 def share(value: float) -> str:
     """Never 0% or 100% for what is only near it."""
     if 0 < value < 0.0005:
@@ -132,5 +140,5 @@ def topic_name(members: Found) -> str:
     """The label without the titles that end it, since the page lists those anyway."""
     label: str = members[0]["label"]
     traits, colon, _ = label.partition(": ")
-    is_all_titles = any(label.startswith(row["title"]) for row in members)
+    is_all_titles = any(label.startswith(row["title"]) for row in members)  # "Alien: Covenant"
     return traits if colon and not is_all_titles else ""

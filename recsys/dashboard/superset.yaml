@@ -183,7 +183,7 @@ tabs:
           x_axis_sort_asc: false
           xAxisLabelRotation: 45
           xAxisLabelInterval: "0"
-    - height: 42
+    - height: 50
       charts:
         - <<: *bars
           name: Head and long tail

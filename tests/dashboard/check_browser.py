@@ -32,7 +32,7 @@ def looked_at(browser, site, name):
 
 def test_ten_runs(browser, site):
     load_for_replay(site, 2000)
-    replay(site, 10)
+    replay(site, 10, *QUICK)
     text = looked_at(browser, site, "report")
     assert "Later likes in the top 10" in text and "Over time" in text
 

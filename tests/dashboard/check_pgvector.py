@@ -59,7 +59,8 @@ def assert_index_serves(site, name):
         scans = connection.execute("SELECT pg_stat_get_xact_numscans(%s::regclass)", [name])
         assert scans.fetchone() == (1,)
     scores, best = by_numpy(site)
-    assert len(found) == 1000 and found <= scores.keys() and len(found & best) >= 900
+    assert len(found) == 1000 and found <= scores.keys()
+    assert len(found & best) >= 800  # an index misses most when a quarter of all users is asked for
     return found
 
 

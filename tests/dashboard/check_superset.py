@@ -73,7 +73,8 @@ def drawn(page):
 
 
 def choose_user(page, user):
-    page.get_by_role("combobox").fill(str(user))
+    page.locator(".ant-select").click()
+    page.keyboard.type(str(user), delay=50)
     page.locator(".ant-select-item-option").get_by_text(str(user), exact=True).click()
     page.get_by_role("button", name="Apply").click()
 
@@ -87,7 +88,7 @@ def assert_all_answered(tab, answers):
 @postgres_only
 def test_every_chart_draws_over_ten_runs_for_a_read_only_role(superset, tab, site, server):
     load_for_replay(site, 2000)
-    replay(site, 10)
+    replay(site, 10, *QUICK)
     rules = server.home / "data/pg_hba.conf"
     rules.write_text("host all analyst 127.0.0.1/32 scram-sha-256\n" + rules.read_text())
     server.administer("SELECT pg_reload_conf()")

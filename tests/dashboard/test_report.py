@@ -90,7 +90,8 @@ def test_one_run_without_items_times_or_ratings_gives_a_sensible_page(site):
     assert "Nothing to count yet" in page.sections["worked"]
     assert "held out at random" in page.sections["good"]
     assert "Categories" not in page.text and "Topic 1" in page.sections["topics"]
-    assert str(site.one("SELECT item_id FROM dashboard_top_items WHERE rank = 1")) in page.text
+    top = site.one("SELECT item_id FROM dashboard_top_items WHERE rank = 1")
+    assert f"Item {top} " in page.sections["shown"]
 
 
 @pytest.mark.parametrize("pairs", ["1,1", "1,1\n1,2\n2,1"])

@@ -258,7 +258,7 @@ def test_one_users_views_follow_the_present_and_forget(trained):
     trained.sql("DELETE FROM items WHERE item_id = ?", untitled := trained.list_of(1)[0])
     listed = rows(trained, "SELECT * FROM dashboard_user_list WHERE user_id = 1 ORDER BY rank")
     assert [row["item_id"] for row in listed] == trained.list_of(1)
-    assert listed[0]["title"] == str(untitled)
+    assert listed[0]["title"] == f"Item {untitled}"
     own = sample()[0].query("userId == 1")
     likes = trained.column("SELECT item_id FROM dashboard_user_likes WHERE user_id = 1")
     assert sorted(likes) == sorted(own.movieId[own.rating >= 4])

@@ -11,6 +11,8 @@ from recsys.ranking.blend import BLEND, Blend, Recommendations, recommend
 from recsys.ranking.exclusions import Exclusions
 from recsys.ranking.ranker import Examples
 
+USUAL_LENGTH = 60  # of a stored list, so that the blend has as many candidates as in a run
+
 
 def lists_for(blend: Blend, cases: Cases, sources: Sequence[str], k: int) -> dict[str, Ints]:
     """cases × k items from each source; BLEND is the served list."""
@@ -18,15 +20,9 @@ def lists_for(blend: Blend, cases: Cases, sources: Sequence[str], k: int) -> dic
     def take(block: Recommendations) -> list[Ints]:
         return [(block.served if s == BLEND else block.of(s, k)).items[:, :k] for s in sources]
 
-    n = k if sources == list(blend.models) else max(k, blend_depth(k))
+    n = max(USUAL_LENGTH, 3 * k)  # a small model puts forward a third of n
     blocks = recommend(blend, cases.history, Exclusions.of(cases.history.items), n, take)
     return dict(zip(sources, map(np.vstack, zip(*blocks, strict=True)), strict=True))
-
-
-def blend_depth(k: int) -> int:
-    """Lists of this length have about as many candidates as published ones, and enough for
-    every source's own first k."""
-    return max(60, 3 * k)
 
 
 def scores_of(items: Ints, cases: Cases) -> Doubles:
@@ -37,9 +33,7 @@ def examples_for(blend: Blend, cases: Cases) -> list[Examples]:
     """A user with several cases counts for more than one with a single case, but not in full."""
     importance = np.bincount(cases.owners)[cases.owners] ** -0.5
     exclusions, examples, done = Exclusions.of(cases.history.items), [], 0
-    for found in recommend(
-        blend, cases.history, exclusions, blend_depth(0), lambda b: b.candidates
-    ):
+    for found in recommend(blend, cases.history, exclusions, USUAL_LENGTH, lambda b: b.candidates):
         block = slice(done, done := done + len(found.items))
         hits, wanted = cases.rows(block).hits(found.items), cases.wanted.sizes[block]
         reached = np.sqrt(hits.sum(axis=1) / wanted)  # one hit of many likes tells little

@@ -18,6 +18,9 @@ from recsys.progress import steps
 from recsys.search.dots import Dots, strongest
 from recsys.settings.models import LfmSgdSettings
 
+# On large data, p and q feed each other's growth without end. A cosine ignores length, so cap it.
+LONGEST = 100
+
 
 @dataclass(frozen=True)
 class CosineFactors(Indexed):
@@ -144,6 +147,10 @@ def _descend(
                 pp += p[f] * p[f]
                 qq += items[item, f] * items[item, f]
             error = labels[k] - pq / max(np.sqrt(pp * qq), np.float32(1e-12))
+            if pp > LONGEST**2:
+                p *= np.float32(LONGEST / np.sqrt(pp))
+            if qq > LONGEST**2 and move_items:
+                items[item] *= np.float32(LONGEST / np.sqrt(qq))
             for f in range(len(p)):
                 p[f] += rate * (error * items[item, f] - penalty * p[f])
             if move_items:

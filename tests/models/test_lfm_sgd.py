@@ -47,3 +47,8 @@ def test_a_user_without_samples_gets_the_popular_list():
 def test_data_without_dislikes_is_refused():
     with pytest.raises(BadData, match="dislikes"):
         recsys.fit(checkerboard().query("rating == 5"), {"lfm-sgd": LfmSgd()})
+
+
+def test_vectors_stay_finite_where_the_update_would_diverge():
+    scorer = LfmSgd(factors=2, rate=1, decay=1, penalty=0).fit(interactions(checkerboard(300, 200)))
+    assert np.isfinite(scorer.item_vectors).all() and np.isfinite(scorer.known_vectors).all()

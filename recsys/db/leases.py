@@ -105,9 +105,8 @@ class Lease:
                 log.debug("The lease was not renewed: %s", error)
                 pause = RETRY_SECONDS if isinstance(error, Locked | Disconnected) else usual
 
-    def _give_back(self) -> None:
-        with suppress(RecsysError), self.store.db.writing(hurry=True) as connection:
-            connection.execute(self.store.tables.leases.delete().where(self._mine))
+    def _give_back(self, connection: sa.Connection) -> None:
+        connection.execute(self.store.tables.leases.delete().where(self._mine))
 
 
 @contextmanager
@@ -120,8 +119,14 @@ def leased(store: Store, job: str) -> Iterator[Lease]:
         store.db.write(lease._take)
         renewing.start()
         yield lease
+    except BaseException:
+        with suppress(RecsysError), store.db.writing(hurry=True) as connection:
+            lease._give_back(connection)
+        raise
+    else:
+        with suppress(RecsysError):
+            store.db.write(lease._give_back)
     finally:
         done.set()
-        lease._give_back()
         if renewing.is_alive():
             renewing.join(1)

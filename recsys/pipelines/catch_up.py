@@ -65,6 +65,7 @@ def _refresh(
     def replace(connection: sa.Connection) -> None:
         store.lock_state(connection)
         if not runs.find(store, connection, run_id).kept:
+            lease.confirm(connection)  # a lost turn is the better explanation
             raise TryLater(f"Run {run_id} was retired while it was being refreshed. Try later.")
         results.replace(store, connection, run_id, users, batches)
         erasure.honour_tombstones(store, connection, run_id, forgotten & found.forgotten, scrub)

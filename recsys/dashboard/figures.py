@@ -53,9 +53,8 @@ def mixes(
 
     totals = catalogue.categories.T.astype(np.int64) @ per_item
     shares = totals / np.maximum(per_item.sum(axis=0), 1)
-    for place in np.argsort(-np.maximum(shares[:, 0], shares[:, 2]), kind="stable")[
-        :MOST_CATEGORIES
-    ]:
+    largest = np.argsort(-np.maximum(shares[:, 0], shares[:, 2]), kind="stable")
+    for place in largest[:MOST_CATEGORIES]:
         yield Mix("category", catalogue.category_names[place], *totals[place].tolist())
 
 

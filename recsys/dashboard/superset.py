@@ -10,17 +10,19 @@ from typing import Any
 
 import yaml
 
-from recsys.db.dashboard_views import View
+from recsys.db.dashboard_views import View, unlike_markup
 
 Config = dict[str, Any]
 
 NAMESPACE = uuid.UUID("5d0c8a1e-7b52-4f0e-9a53-6a1f4c2be8d7")
-FILTERS = {
+FILTERS: dict[str, Config] = {
     "live": {"subject": "is_live", "operator": "==", "comparator": True},
     "later": {"subject": "split", "operator": "!=", "comparator": "fresh"},
     "first": {"subject": "rank", "operator": "==", "comparator": 1},
 }
 OWN_KEYS = ("name", "about", "width", "view", "values", "only")
+# Superset strips what looks like a tag from these, even where it is told not to render HTML.
+USERS_TEXT = ("title", "because_title", "label", "category", "error")
 LABELS = {
     "run_id": "Run",
     "topic_id": "Topic",
@@ -77,6 +79,7 @@ class _Bundle:
                 "type": column.type,
                 "is_dttm": (column.type or "").startswith("TIMESTAMP"),
                 "description": column.comment,
+                "expression": unlike_markup(column.name) if column.name in USERS_TEXT else None,
             }
             for column in view.columns
         ]

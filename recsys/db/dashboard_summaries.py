@@ -27,9 +27,8 @@ def first_published(
     theirs = c.run_id == run.run_id, store.db.among(c.user_id, users)
     own = *theirs, c.model == run.served_model, ~c.fresh
     if store.db.arrays:
-        user, top = c.user_id, c.item_id[1:n]
-        if isinstance(user.type, sa.Uuid):
-            user = user.cast(sa.Text)
+        user = c.user_id.cast(sa.Text) if store.tables.user_id_type == "uuid" else c.user_id
+        top = c.item_id[1:n]
         if store.tables.item_id_type == "uuid":
             top = top.cast(sa.ARRAY(sa.Text))
         return dict(store.db.fetch(connection, sa.select(user, top).where(*own)).fetchall())

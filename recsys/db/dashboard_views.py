@@ -25,6 +25,11 @@ class View:
     columns: list[Column]
 
 
+def unlike_markup(column: str) -> str:
+    """An expression for a column's text with an invisible soft hyphen after each `<`."""
+    return f"replace({column}, '<', '<\N{SOFT HYPHEN}')"
+
+
 def describe(store: Store, connection: sa.Connection) -> dict[str, View]:
     found, dialect, schema = sa.inspect(connection), connection.dialect, store.db.schema
 

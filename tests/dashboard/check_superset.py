@@ -38,6 +38,7 @@ def open_dashboard(superset, tab, site, url=None):
     """Import by the dialog, as an analyst does. Returns the answers to the charts' queries."""
     site.run("superset", *(["--url", url] if url else []))
     page = tab.page
+    superset.empty(page)
     page.goto(f"{superset.url}/dashboard/list/")
     page.click("[data-test=import-button]")
     page.set_input_files("input[type=file]", site.folder / "recsys-superset.zip")
@@ -120,7 +121,7 @@ def test_titles_stay_text_on_either_database(superset, tab, site):
     answers, page = open_dashboard(superset, tab, site), tab.page
     drawn(page)
     text = page.locator("[data-test-chart-name='Most recommended']").text_content()
-    assert all(title in text for title in HOSTILE)
+    assert all(title in text.replace("\N{SOFT HYPHEN}", "") for title in HOSTILE)
     page.locator("[data-test-chart-name=Categories] canvas").hover()  # its tooltip is HTML
     page.get_by_role("tab", name="One user").click()
     expect(page.locator(CHARTS)).to_have_count(2)

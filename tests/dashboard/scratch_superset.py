@@ -1,6 +1,7 @@
 """A throwaway Apache Superset on loopback, from the environment that check.sh installs."""
 
 import os
+import re
 import secrets
 import subprocess
 import tempfile
@@ -64,11 +65,19 @@ class Superset:
         raise RuntimeError(f"Superset did not start:\n{(self.home / 'log').read_text()[-3000:]}")
 
     def log_in(self, page):
-        page.goto(f"{self.url}/login/")
-        page.fill("#username", "admin")
-        page.fill("#password", self.password)
-        page.click("[type=submit]")
-        page.wait_for_url("**/welcome/")
+        form = page.request.get(f"{self.url}/login/").text()
+        token = re.search(r'name="csrf_token".*?value="(.*?)"', form, re.DOTALL)[1]
+        fields = {"username": "admin", "password": self.password, "csrf_token": token}
+        assert page.request.post(f"{self.url}/login/", form=fields).url.endswith("/welcome/")
+
+    def empty(self, page):
+        """With its own records in SQLite, Superset allows no two datasets of one name."""
+        api = f"{self.url}/api/v1"
+        token = {"X-CSRFToken": page.request.get(f"{api}/security/csrf_token/").json()["result"]}
+        for kind in ("dashboard", "chart", "dataset"):
+            if ids := page.request.get(f"{api}/{kind}/?q=(page_size:100)").json()["ids"]:
+                listed = ",".join(map(str, ids))
+                assert page.request.delete(f"{api}/{kind}/?q=!({listed})", headers=token).ok
 
 
 @contextmanager

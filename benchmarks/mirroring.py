@@ -3,7 +3,7 @@
 python -m benchmarks.mirroring --shape 20m --refresh
 
 A third each of the changes are updates, deletions and inserts. Each mirror starts after a
-checkpoint, as a nightly one would, on a server with the default settings.
+vacuum and a checkpoint, as a nightly one would, on a server with the default settings.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from benchmarks.loading import apart, save, timed
 from tests.scratch_postgres import scratch_postgres
 
 SOURCE = '[[source.ratings]]\ntable = "app.reviews"\n'
-# Which rows each round changes: those with `n % 3000` below 3, or all those of a few users.
+# A round changes the rows for which this number, modulo 3000, is below 3.
 SCATTERED = "(hashint8(customer * 1000003 + product + {round}) & 2147483647)"
 BY_USER = "(hashint8(customer + 1000000 * {round}) & 2147483647)"
 ROUNDS = [
@@ -100,6 +100,7 @@ def main():
             admin.execute(CHANGES.format(n=chosen.format(round=number)))
             (changed,) = admin.execute("SELECT count(*) FROM chosen").fetchone()
             admin.execute("DROP TABLE chosen")
+            admin.execute("VACUUM ANALYZE recsys.ratings")  # or autovacuum's log would be counted
             mirror(f"{changed:,} changes, {name}", role, first)
 
         if given.refresh:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import recsys
+
 from .job import Job, command
 
 if TYPE_CHECKING:
@@ -24,12 +26,10 @@ def init(
     ] = None,
 ) -> None:
     """Write a commented recsys.toml, with the columns that it recognises in your tables."""
-    from recsys.pipelines.init import init
-
     path = job.config or os.environ.get("RECSYS_CONFIG") or "recsys.toml"
     # The file is yet to be written, so the settings come from flags and variables alone.
     settings = replace(job, config=Path(os.devnull)).settings()
-    done = init(settings, tables or (), items, source_db=source, path=path)
+    done = recsys.init(settings, tables or (), items, source_db=source, path=path)
     job.report(done, *summary(done))
 
 

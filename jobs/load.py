@@ -41,9 +41,7 @@ def load(
     """Merge files into the database; with none, mirror the tables under [source]."""
     settings, given = job.settings(), sum(map(bool, (path, dataset, ratings or items)))
     if settings.source and not given:
-        from recsys.pipelines.mirror import mirror
-
-        mirrored = mirror(settings, force=force, replace=replace, dry_run=dry_run)
+        mirrored = recsys.mirror(settings, force=force, replace=replace, dry_run=dry_run)
         job.report(mirrored, *summary(mirrored))
         return
     if given != 1:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,7 +79,8 @@ def read_ledger(store: Store, connection: sa.Connection, users: Sequence[Any] | 
     owner = table.c.user_id
     owners = sa.cast(owner, sa.Text) if store.tables.user_id_type == "uuid" else owner
     query: Any = sa.select(owners, table.c.entries).where(_of_users(store, table, users))
-    rows = store.db.fetch(connection, query).fetchall()
+    with closing(store.db.fetch(connection, query)) as cursor:
+        rows = cursor.fetchall()
     entries = pa.array([row[1] for row in rows], pa.large_binary())
     return pa.table(
         {"user_id": _ids(store, "user_id", [row[0] for row in rows]), "entries": entries}

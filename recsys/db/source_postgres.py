@@ -196,7 +196,7 @@ class PostgresSource(Source):
         blocks = row_blocks(pages + 1, max(1, int(PAGES_AT_ONCE * share)))
         with ExitStack() as stack, threads(MOST_READERS):
             for reader in self._readers(stack, relation, min(thread_count(), len(blocks))):
-                # Another plan would read all of the table, or of an index, for every range.
+                # A range is too small to pay for starting workers.
                 reader.execute("SET LOCAL max_parallel_workers_per_gather = 0")
                 readers.put(reader)
             yield from map_blocks(read_block, blocks)

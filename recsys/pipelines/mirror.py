@@ -1,8 +1,8 @@
 """Mirrors the application's own tables: whole for `load` and `train`, the newest for `refresh`."""
 
+import dataclasses
 import logging
 from collections.abc import Mapping
-from dataclasses import replace as changed
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -47,7 +47,7 @@ def mirror(
                 _check_sources(snapshot, mirror_records.read_progress(store, connection))
             with stage("Mirroring"):
                 loaded = _write(store, connection, snapshot, created, force, replace)
-    return changed(loaded, dry_run=dry_run)
+    return dataclasses.replace(loaded, dry_run=dry_run)
 
 
 def create_schema(settings: Settings) -> None:
@@ -76,11 +76,8 @@ def before_refresh(store: Store) -> None:
             store.db.take_turn(connection)
             if mirror_records.read_progress(store, connection) != before:
                 return  # A whole mirror came between, and may know better.
-            settled, known = (
-                scales.read(store, connection),
-                inputs.forgotten_users(store, connection),
-            )
-            parts = on_one_scale(snapshot.ratings, settled.scale)
+            known = inputs.forgotten_users(store, connection)
+            parts = on_one_scale(snapshot.ratings, scales.read(store, connection).scale)
             given = mirror_ratings.numbered(store, parts, known)
             mirror_ratings.reconcile(store, connection, given, whole=False)
             if snapshot.progress != before:
@@ -121,7 +118,7 @@ def _write(
     moved = any(t.added + t.changed + t.deleted > STALE_SHARE * t.unchanged for t in tallies)
     # Postgres renews its statistics itself as small changes add up.
     load.finish(store, connection, settled, known, analyse=moved or not store.db.arrays)
-    return changed(loaded, items=items, categories=categories, blocked=blocked)
+    return dataclasses.replace(loaded, items=items, categories=categories, blocked=blocked)
 
 
 def _write_catalogue(
@@ -153,7 +150,7 @@ def _check_sources(snapshot: Snapshot, before: Mapping[str, Progress]) -> None:
         had, has = before.get(name, progress).row_count, progress.row_count
         emptied = had and not has and name != "source.blocked"
         if emptied or _shrank(had, has):
-            raise BadData(f"{snapshot.origins[name]} went from {had:,} rows to {has:,}. {FORCE}")
+            raise BadData(f"{snapshot.origins[name]} shrank from {had:,} to {has:,} rows. {FORCE}")
     if snapshot.ratings and not any(len(part.values) for part in snapshot.ratings):
         raise BadData(f"No table under source.ratings has a row with both ids. {FORCE}")
 

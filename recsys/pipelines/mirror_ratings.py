@@ -118,6 +118,7 @@ def _read_ledger(
     store: Store, connection: sa.Connection, users: pa.Array, scope: Sequence[Any] | None
 ) -> tuple[pa.Array, Listed, Numbers]:
     """`users` and then those whom only the ledger has; its entries; and its rows for each user."""
+    pa.default_memory_pool().release_unused()  # The driver cannot reuse what Arrow has freed.
     rows = mirror_records.read_ledger(store, connection, scope)
     users = pc.unique(pa.chunked_array([users, *rows["user_id"].chunks]))
     owners = pc.index_in(rows["user_id"], users).to_numpy()

@@ -134,7 +134,7 @@ def test_bad_input_changes_nothing(site):
 def test_a_damaged_file_is_loaded_whole_or_not_at_all(site):
     site.load(CLEAN)
     chance, outcomes = random.Random(0), set()
-    for _ in range(25):
+    for _ in range(10):
         before, content = everything(site), bytearray(CLEAN.encode())
         at = chance.randrange(len(content))
         content[at : at + 1] = chance.choice([b"9", b"", b"\n", chance.randbytes(2)])

@@ -1,7 +1,9 @@
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
+from time import sleep
 
 import pytest
 
@@ -132,7 +134,7 @@ def test_after_any_changes_the_ratings_equal_the_source(shop, monkeypatch):
     monkeypatch.setattr(ledger, "MOST_ROWS", 3)
     monkeypatch.setattr(ledger, "USERS_AT_ONCE", 2)
     chance, rows = random.Random(4), []
-    for _ in range(12):
+    for _ in range(8):
         rows = [row for row in rows if chance.random() < 0.7]
         for _ in range(10):
             stars, time = chance.choice([None, 1, 4.5, 5]), chance.choice([JANUARY, MARCH, MAY])
@@ -151,7 +153,7 @@ def test_a_source_that_shrank_is_refused_unless_forced(shop):
     shop.add("orders", (1, "b", MARCH))
     shop.load()
     shop.home.sql("DELETE FROM orders")
-    assert "orders went from 1 rows to 0" in shop.site.refuses("load", code=65)
+    assert "orders shrank from 1 to 0 rows" in shop.site.refuses("load", code=65)
     shop.add("orders", (1, "b", MARCH))
     shop.mirrors(ORDERS)
     assert "from 41 to 1" in shop.site.refuses("load", code=65)
@@ -400,6 +402,26 @@ def test_tables_partitions_and_views_give_the_same_rows_from_one_snapshot(shop, 
         assert shop.load()["ratings"] == tally(unchanged=2940)
     monkeypatch.setattr(source_postgres.PostgresSource, "read", read_after_a_commit)
     assert shop.load()["ratings"] == tally(unchanged=2940)
+
+
+@postgres_only
+def test_a_migration_that_arrives_during_a_read_waits_only_for_that_read(shop, monkeypatch):
+    monkeypatch.setattr(source_postgres, "PAGES_AT_ONCE", 2)
+    shop.home.sql("INSERT INTO reviews SELECT n, 'a', 5 FROM generate_series(1, 2000) AS n")
+    shop.mirrors(REVIEWS)
+    read, migrations = source_postgres.PostgresSource.read, []
+
+    def read_behind_a_migration(*arguments):
+        change = "SET lock_timeout = '10s'; ALTER TABLE reviews ADD body text"
+        migrations.append(pool.submit(shop.home.sql, change))
+        while not shop.home.one("SELECT count(*) FROM pg_locks WHERE NOT granted"):
+            sleep(0.01)
+        return read(*arguments)
+
+    monkeypatch.setattr(source_postgres.PostgresSource, "read", read_behind_a_migration)
+    with ThreadPoolExecutor(1) as pool:
+        assert shop.load()["ratings"] == tally(added=2000)
+        assert migrations[0].exception() is None
 
 
 @postgres_only

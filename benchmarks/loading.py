@@ -5,38 +5,16 @@ python -m benchmarks.loading --shape 20m
 
 import argparse
 import gzip
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 import uuid
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from benchmarks.timing import apart, timed
 from tests.scratch_postgres import scratch_postgres
 
-RECSYS = Path(sys.executable).with_name("recsys")
 WAYS = ("csv", "colons", "gzip", "parquet", "shuffled", "text", "uuid")
-
-
-def timed(*arguments):
-    """The seconds and the peak gigabytes of a command."""
-    start = time.perf_counter()
-    process = subprocess.Popen([RECSYS, *map(str, arguments), "--quiet"])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"recsys {arguments[0]} failed.")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - start, usage.ru_maxrss * unit / 1e9
-
-
-def apart(work, *arguments):
-    """In a process of its own, since a child's peak memory starts at its parent's."""
-    with ProcessPoolExecutor(1) as pool:
-        return pool.submit(work, *arguments).result()
 
 
 def save(shape, folder, way):

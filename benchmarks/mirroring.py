@@ -12,7 +12,8 @@ from pathlib import Path
 
 import psycopg
 
-from benchmarks.loading import apart, save, timed
+from benchmarks.loading import save
+from benchmarks.timing import apart, timed
 from tests.scratch_postgres import scratch_postgres
 
 SOURCE = '[[source.ratings]]\ntable = "app.reviews"\n'

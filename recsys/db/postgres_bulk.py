@@ -2,7 +2,7 @@
 
 import binascii
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from recsys.db.bulk import Bulk
 HEADER, TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 NULL = b"\xff\xff\xff\xff"
 YEAR_2000 = 946_684_800_000_000  # Postgres counts microseconds from there
-ROWS_AT_ONCE = 1 << 17
+ROWS_AT_ONCE = 1 << 15  # so that they are laid out within the processor's cache
 PAGES_AT_ONCE = 4096  # by one connection
 PAGES_IN_A_QUERY = 256  # an answer that fits the processor's cache takes the server half the time
 MOST_READERS = 4
@@ -44,8 +44,16 @@ class PostgresBulk(Bulk):
         statement = f"COPY {table.name} ({', '.join(names)}) FROM STDIN"
         for first in range(0, len(rows), ROWS_AT_ONCE):
             part = rows.slice(first, ROWS_AT_ONCE)
-            fields = [_fields(part[name].combine_chunks(), table.c[name].type) for name in names]
-            yield statement, _bytes_of(_join(len(names).to_bytes(2), *fields))
+            columns = [(part[name].combine_chunks(), table.c[name].type) for name in names]
+            # A run of fixed-width columns is laid out in one pass, with the count before the first.
+            pieces, head = [], len(names).to_bytes(2)
+            for fixed, run in groupby(columns, _is_fixed):
+                if fixed:
+                    pieces.append(_fixed_fields(list(run), head))
+                else:
+                    pieces += [head, *(_fields(*column) for column in run)]
+                head = b""
+            yield statement, _bytes_of(_join(*pieces) if len(pieces) > 1 else pieces[0])
 
     def insert(self, connection: sa.Connection, batch: tuple[str, pa.Buffer]) -> None:
         driver: Any = connection.connection.driver_connection
@@ -145,14 +153,29 @@ def _fields(values: pa.Array, kind: Any) -> pa.Array:
     """Each value after its length in bytes; a length of −1 is null."""
     if isinstance(kind, sa.ARRAY):
         fields = _array_fields(values, kind.item_type)
-    elif (layout := _type_of(kind)[1]) is None:
+    elif _type_of(kind)[1] is None:
         data = values.cast(pa.binary()).fill_null(b"")
         fields = _join(_binary(pc.binary_length(data).to_numpy().astype(">i4")), data)
     else:
-        fixed = np.empty(len(values), [("length", ">i4"), ("value", layout)])
-        fixed["length"], fixed["value"] = np.dtype(layout).itemsize, _numbers(values, kind)
-        fields = _binary(fixed)
+        fields = _fixed_fields([(values, kind)])
     return pc.if_else(values.is_valid(), fields, NULL) if values.null_count else fields
+
+
+def _is_fixed(column: tuple[pa.Array, Any]) -> bool:
+    values, kind = column
+    return not (values.null_count or isinstance(kind, sa.ARRAY) or _type_of(kind)[1] is None)
+
+
+def _fixed_fields(columns: list[tuple[pa.Array, Any]], head: bytes = b"") -> pa.Array:
+    """For each row: `head`, then the fields. A null is written as a zero."""
+    layouts = [[("length", ">i4"), ("value", _type_of(kind)[1])] for _, kind in columns]
+    parts: list[Any] = [(str(k), layout) for k, layout in enumerate(layouts)]
+    rows = np.empty(len(columns[0][0]), [("head", "u1", len(head)), *parts])
+    rows["head"] = list(head)
+    for k, (values, kind) in enumerate(columns):
+        field = rows[str(k)]
+        field["length"], field["value"] = field["value"].itemsize, _numbers(values, kind)
+    return _binary(rows)
 
 
 def _numbers(values: pa.Array, kind: Any) -> NDArray[Any]:

@@ -20,7 +20,8 @@ def lists_for(blend: Blend, cases: Cases, sources: Sequence[str], k: int) -> dic
     def take(block: Recommendations) -> list[Ints]:
         return [(block.served if s == BLEND else block.of(s, k)).items[:, :k] for s in sources]
 
-    n = max(USUAL_LENGTH, 3 * k)  # a small model puts forward a third of n
+    alone = set(sources) <= set(blend.models)
+    n = k if alone else max(USUAL_LENGTH, 3 * k)  # a small model puts forward a third of n
     blocks = recommend(blend, cases.history, Exclusions.of(cases.history.items), n, take)
     return dict(zip(sources, map(np.vstack, zip(*blocks, strict=True)), strict=True))
 

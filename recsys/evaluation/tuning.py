@@ -10,11 +10,10 @@ from recsys.evaluation.holdout import Cases
 from recsys.evaluation.judging import lists_for, scores_of
 from recsys.evaluation.metrics import clearly_better
 from recsys.interactions import Interactions
-from recsys.models.lfm import Factors, Lfm, sample_users
+from recsys.models.lfm import SAMPLED_LIKES, Factors, Lfm, sample_users
 from recsys.models.popularity import Popular
 from recsys.ranking.blend import Blend
 
-MOST_LIKES = 2_000_000  # past this, trials fit a sample of users
 MOST_TRIALS = 16
 ERRORS = 1.5  # by which a step must be better
 FAR = 4  # times the guess
@@ -50,7 +49,7 @@ def tune(
     if not moves or sum(map(len, cases)) < 20:
         return model.model_copy(update={"weight": weight, "penalty": penalty}), None
 
-    sample = sample_users(past, MOST_LIKES)
+    sample = sample_users(past, SAMPLED_LIKES)
     popular = Popular().fit(sample)
 
     def attempt(weight: float, penalty: float, start: Factors | None) -> Trial:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,6 +18,7 @@ from recsys.settings import Settings
 
 UNSETTLED = Settled()
 NO_RATINGS = Scale.of(1)  # every row is a like, whatever the scale
+SAMPLED = 200_000
 TELLING = 20  # ratings, from which one source's scale can be told
 
 
@@ -27,11 +30,11 @@ def settle_scale(
     if ratings is not None and not by_setting:
         values = ratings["rating"]
         if top is None:
-            top = infer_scale(values.cast(pa.float32()).to_numpy())
+            top = infer_scale(_sample(values))
         elif pc.sum(pc.greater(values, top), min_count=0).as_py() > 1:
             seen = None
             with suppress(BadData):
-                seen = infer_scale(values.cast(pa.float32()).to_numpy())
+                seen = infer_scale(_sample(values))
             if seen and seen > top:
                 raise BadData(
                     f"These ratings go up to {seen:g}, but earlier ones settled the scale at"
@@ -43,6 +46,16 @@ def settle_scale(
     if threshold is None and before.scale and before.scale.top == top:
         threshold = before.scale.like_threshold
     return Settled(Scale.of(top, threshold), by_setting)
+
+
+def _sample(values: pa.ChunkedArray) -> Any:
+    """Of the rows that have a rating, without a copy of them all."""
+    share = min(1, SAMPLED / max(len(values) - values.null_count, 1))
+    random, parts = np.random.default_rng(0), [np.empty(0)]
+    for chunk in values.chunks:
+        rated = chunk.drop_null().to_numpy()
+        parts.append(random.choice(rated, round(share * len(rated))) if share < 1 else rated)
+    return np.concatenate(parts)
 
 
 def settle_source_scale(

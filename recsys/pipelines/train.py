@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -78,7 +79,7 @@ def _recent_runs(
     return outcomes, {name: (v["weight"], v["penalty"]) for name, v in tuned.items()}
 
 
-def _counts(ratings: Interactions) -> dict[str, int]:
+def _counts(ratings: Interactions) -> dict[str, Any]:
     likes = int(np.count_nonzero(ratings.liked))
     return {
         "ratings": len(ratings),

@@ -39,7 +39,7 @@ def similar_items(
     wanted = np.arange(len(likes), dtype=np.int32) if items is None else items
     directions = unit(vectors) * (likes >= FEWEST_LIKES)[:, None]
     trust = (likes / (likes + DOUBT) * ~blocked).astype(np.float32)
-    exact, placed = Dots(directions * trust[:, None]), directions.any(axis=1)
+    exact, placed = Dots(directions * trust[:, None]), np.asarray(directions.any(axis=1))
     by_taste: Dots | Cells = exact
     if int(placed[wanted].sum()) * int((placed & ~blocked).sum()) > MOST_PAIRS:
         by_taste = Cells(exact, directions[placed], n)

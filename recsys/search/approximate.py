@@ -1,5 +1,7 @@
 """Dot products over more items than an exact search of each against all can afford."""
 
+from typing import Any
+
 import numpy as np
 
 from recsys.arrays import Floats, Ints
@@ -19,9 +21,10 @@ class Cells:
 
         self.items = np.flatnonzero(exact.vectors.any(axis=1)).astype(np.int32)
         vectors, cells = exact.vectors[self.items], int(np.sqrt(len(self.items)))
-        self.index = faiss.index_factory(
+        made: Any = faiss.index_factory(
             vectors.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT
         )
+        self.index = made
         self.index.cp.min_points_per_centroid, self.index.cp.max_points_per_centroid = 1, 64
         self.index.train(vectors)
         self.index.add(vectors)

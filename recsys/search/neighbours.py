@@ -8,7 +8,7 @@ from recsys.blocks import row_blocks, thread_count
 from recsys.search.shortlist import Shortlist, best_of
 
 GROUP = 16
-CELLS_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 28}
+CELLS_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 28}
 
 
 class Neighbours:
@@ -17,15 +17,19 @@ class Neighbours:
     def __init__(self, pool: Floats) -> None:
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         padded = np.pad(pool, ((0, GROUP - len(pool) % GROUP), (0, 0)))  # zeros match nobody
-        self.pool = torch.from_numpy(padded).to(self.device)
+        self.size, self.pool = len(padded), torch.from_numpy(padded).to(self.device)
+        if self.device == "cpu" and torch.backends.mkldnn.is_available():
+            self.pool = self.pool.to_mkldnn()  # oneDNN uses AVX-512 also where MKL will not
 
     def nearest(self, vectors: Floats, own: Ints, k: int) -> Shortlist:
         """The k nearest with a cosine above 0, less each query's `own` place (−1 for none)."""
         torch.set_num_threads(thread_count())
         found = Shortlist.empty(len(vectors), k)
-        rows = max(1, CELLS_AT_ONCE[self.device] // len(self.pool))
+        rows = max(1, CELLS_AT_ONCE[self.device] // self.size)
         for block in row_blocks(len(vectors), rows):
-            cosines = torch.tensor(vectors[block], device=self.device) @ self.pool.T
+            queries = torch.tensor(vectors[block], device=self.device)
+            queries = queries.to_mkldnn() if self.pool.is_mkldnn else queries
+            cosines = torch.nn.functional.linear(queries, self.pool).to_dense()
             cosines[torch.arange(len(cosines)), torch.tensor(own[block])] = 0  # −1 is padding
             finalists, places = _finalists(cosines, k)
             best = best_of(finalists, places, k, floor=0)  # topk would leave ties in no fixed order

@@ -113,7 +113,7 @@ def _reached_by(offered: Floats, n: int, lanes: Floats) -> np.float32:
             lanes[k] = value if value > lanes[k] else lanes[k]
     # Bisect on the bits of the lanes' maxima: those of positive floats rise with their value.
     bits, low = lanes.view(np.int32), np.int32(0)
-    for bit in range(30, 16, -1):
+    for bit in range(30, 13, -1):
         trial, reach = np.int32(low | 1 << bit), np.int32(0)
         for k in range(width):
             reach += np.int32(bits[k] >= trial)

@@ -38,8 +38,8 @@ class User2VecSettings(Section):
     epochs: PositiveInt = 5
     negatives: PositiveInt = 5
     neighbours: Annotated[int, Field(ge=1, le=1000)] = 80
-    budget: PositiveInt = 150_000
+    budget: PositiveInt = 120_000
     """Most ratings that gensim trains on. Past it, a sample of users is trained."""
-    pool: PositiveInt = 16_000
+    pool: PositiveInt = 10_000
     """Most users from whom neighbours are drawn."""
     seed: NonNegativeInt = 0

@@ -111,7 +111,8 @@ def test_ids_come_back_as_they_went_in_through_every_view(site, id_type):
 
 def test_vectors_multiply_to_lfms_scores_and_stats_add_up(trained):
     item, score = trained.sql(
-        "SELECT item_id, score FROM model_recommendations WHERE model = 'lfm' AND user_id = 1 AND rank = 1"
+        "SELECT item_id, score FROM model_recommendations"
+        " WHERE model = 'lfm' AND user_id = 1 AND rank = 1"
     )[0]
     p = trained.one("SELECT vector FROM user_vectors WHERE model = 'lfm' AND user_id = 1")
     q = trained.one("SELECT vector FROM item_vectors WHERE model = 'lfm' AND item_id = ?", item)
@@ -191,7 +192,8 @@ def test_a_join_from_the_applications_users_reads_only_their_lists(site, id_type
         sql.execute(f"CREATE TABLE products (id {id_type} PRIMARY KEY)")
         sql.execute("CREATE INDEX by_team ON app_users (team)")
         sql.execute(
-            "INSERT INTO app_users SELECT DISTINCT user_id, CAST(user_id AS integer) % 500 FROM ratings"
+            "INSERT INTO app_users"
+            " SELECT DISTINCT user_id, CAST(user_id AS integer) % 500 FROM ratings"
         )
         sql.execute("INSERT INTO products SELECT DISTINCT item_id FROM ratings")
         sql.execute("ANALYZE app_users")

@@ -60,7 +60,8 @@ def test_topics_find_the_genres_and_their_labels_say_so(site):
     named = 0
     for topic, label, size in topics:
         genres = site.column(
-            "SELECT category FROM item_topics JOIN item_categories USING (item_id) WHERE topic_id = ?",
+            "SELECT category FROM item_topics JOIN item_categories USING (item_id)"
+            " WHERE topic_id = ?",
             topic,
         )
         assert len(genres) == size

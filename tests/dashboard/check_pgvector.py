@@ -60,7 +60,7 @@ def assert_index_serves(site, name):
         assert scans.fetchone() == (1,)
     scores, best = by_numpy(site)
     assert len(found) == 1000 and found <= scores.keys()
-    assert len(found & best) >= 800  # an index misses most when a quarter of all users is asked for
+    assert len(found & best) >= 995
     return found
 
 
@@ -71,7 +71,8 @@ def test_the_exact_search_agrees_with_numpy_in_every_run(owned):
 
 
 def test_the_indexed_search_follows_train_refresh_forget_and_rollback(owned):
-    psql(owned, FUNCTION)
+    # With every cluster read, the index must be exact. The benchmark measures its usual recall.
+    psql(owned, FUNCTION.replace("probes = 50", "probes = 100"))
     assert_finds_fans(owned, CALL)
     assert_index_serves(owned, "lfm_users_1")
     assert owned.sql("SELECT * FROM likely_fans(-1, 10)") == []

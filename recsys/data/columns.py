@@ -17,7 +17,7 @@ _USERS = "user|customer|client|member|account|visitor|reviewer|buyer|person|prof
 _ITEMS = "item|movie|product|film|book|article|song|track|game|show|video|content|anime"
 _LOOKS = {
     "year": re.compile(r"(18|19|20)\d\d"),
-    "rated_at": re.compile(r"\d{9,}|\d+([-/.])\w+\1\d+.*"),
+    "rated_at": re.compile(r"\d{9,}|(19|20)\d\d[01]\d[0-3]\d|\d+([-/.])\w+\2\d+.*"),
     "clock": re.compile(r"\d\d?:\d\d.*"),
 }
 

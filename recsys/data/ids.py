@@ -87,6 +87,7 @@ def read_ids(cells: Cells, role: str) -> pa.ChunkedArray:
     distinct = pc.unique(text)
     flaws = {r"^\s*$": missing, r"[\x00\r\n]": "holds a line break or a NUL. Remove it."}
     if not cells.typed:
+        flaws[r"^\\N$"] = "is a database's null. Fill it in, or remove the row."
         flaws[r"^\d([.,]\d+E\+\d\d|E\+1\d)$"] = "was rounded by a spreadsheet. Save ids as text."
         flaws[r"^#(N/A|REF!|VALUE!|NAME\?|DIV/0!)$"] = "is a spreadsheet's error. Correct it."
         flaws[r"^:?---[-+]*:?$"] = "is a ruled line, not an id. Remove the row."

@@ -74,7 +74,14 @@ def cells_of(rows: pa.Table, columns: Mapping[str, str], origin: str) -> Cells:
     for role in {"user_id", "item_id"} & set(columns):
         if rows[role].null_count:
             rows = rows.filter(rows[role].is_valid())
+        if any(map(_holds_empty_text, rows[role].chunks)):  # as some frameworks store for a null
+            rows = rows.filter(pc.not_equal(rows[role], ""))
     return Cells(rows, dict(columns), origin, "row", ())
+
+
+def _holds_empty_text(ids: pa.Array) -> bool:
+    values = ids.dictionary if pa.types.is_dictionary(ids.type) else ids
+    return bool(pa.types.is_string(values.type) and values.index("").as_py() >= 0)
 
 
 def ratings_of(

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -62,6 +63,10 @@ class Source(ABC):
         """The column that is named for each role. Ids may come dictionary-encoded."""
         with self._explaining(relation.name):
             return self._read(relation, columns)
+
+    def count_unfiltered(self, relation: Relation) -> int:
+        with self._explaining(relation.name):
+            return int(self.driver.execute(f"SELECT count(*) FROM {relation.sql}").fetchone()[0])
 
     def newest(self, relation: Relation, column: str, mark: Mark | None, overlap: int) -> Relation:
         """The rows past `mark`, and `overlap` rows before it. An index on `column` serves both."""
@@ -140,6 +145,14 @@ def without_password(settings: Settings, address: str) -> str:
         return address
     bare = sa.URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
     return str(bare.set(query=url.difference_update_query(secrets).query))
+
+
+def with_full_path(address: str) -> str:
+    """The same database from any folder, such as the one that cron starts a job in."""
+    url = sa.make_url(address)
+    if url.get_backend_name() != "sqlite" or not url.database:
+        return address
+    return str(url.set(database=str(Path(url.database).expanduser().absolute())))
 
 
 def quoted(name: str) -> str:

@@ -58,7 +58,7 @@ def runs(settings: Settings, n: int = 20) -> list[Run]:
 
 
 def rollback(settings: Settings, run_id: int | None = None) -> Run:
-    """Serve a kept run; by default the newest that is older than the live one."""
+    """Serve a kept run; by default the one that was live most lately, of those before this one."""
     with open_store(settings) as store:
         # Chosen apart from the step itself, so that a repeated attempt goes no further back.
         chosen = run_id if run_id is not None else store.db.read(lambda sql: _previous(store, sql))
@@ -106,8 +106,9 @@ def describe(store: Store, connection: sa.Connection, run_id: int) -> Run:
 
 
 def _previous(store: Store, connection: sa.Connection) -> int:
+    """Not simply the newest, which may be the bad run that the last rollback left."""
     live_id = records.live(store, connection).run_id
-    for run in records.kept(store, connection):
-        if run.run_id < live_id and run.status == "published":
-            return int(run.run_id)
+    kept = records.kept(store, connection)
+    if earlier := [run for run in kept if run.run_id < live_id and run.status == "published"]:
+        return int(max(earlier, key=lambda run: run.served_at).run_id)
     raise UnknownId(f"No run before the live one, {live_id}, is kept. `recsys runs` lists them.")

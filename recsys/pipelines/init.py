@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from recsys.data.source_tables import ROLES, guess_columns
-from recsys.db.source import Source, open_source, without_password
+from recsys.db.source import Source, open_source, with_full_path, without_password
 from recsys.errors import CannotWrite
 from recsys.pipelines.mirror_reading import Described, declared_id_types
 from recsys.settings import DEFAULT_FILE, Settings
@@ -76,9 +76,13 @@ def init(
             tables = [_recognised(source, given) for given in named]
             id_types = declared_id_types(source, tables)
     urls = {url: without_password(settings, url) for url in (settings.db, source_db) if url}
-    apart = _line("db", source_db and urls[source_db], "postgresql://reader@host/app")
+    apart = _line(
+        "db", source_db and with_full_path(urls[source_db]), "postgresql://reader@host/app"
+    )
+    # Even the default: from another folder, `train` would mirror into a new file, and succeed.
+    state_db = bool(named) or "db" in settings.model_fields_set
     text = HEAD.format(
-        db=_line("db", "db" in settings.model_fields_set and urls[settings.db], settings.db),
+        db=_line("db", state_db and with_full_path(urls[settings.db]), settings.db),
         db_schema=_line(
             "db_schema", settings.db_schema != "recsys" and settings.db_schema, "recsys"
         ),

@@ -15,7 +15,7 @@ from recsys.db.source import Relation, Source, open_source
 from recsys.progress import stage
 from recsys.settings import Settings
 from recsys.settings.section import IdType
-from recsys.settings.source import RatingsTable, SourceSettings, SourceTable
+from recsys.settings.source import BlockedTable, RatingsTable, SourceSettings, SourceTable
 
 
 @dataclass(frozen=True)
@@ -131,6 +131,8 @@ def _read(source: Source, table: Described, settings: Settings, into: Snapshot) 
             progress = Progress(len(cells.table), columns[role], mark)
     else:
         into.catalogue[table.key] = source_tables.items_of(cells, given, settings.files, table.key)
+        if isinstance(given, BlockedTable) and given.where:  # A delivery may unblock them all.
+            progress = Progress(source.count_unfiltered(table.relation))
     into.progress[table.name], into.origins[table.name] = progress, table.relation.name
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from recsys.db import changes, inputs, results, retention, runs
 from recsys.db.leases import Lease, leased
 from recsys.db.store import Store, open_store
-from recsys.errors import BadModel
+from recsys.errors import BadData, BadModel, BadSettings, NotAllowed, RecsysError, Unreachable
 from recsys.pipelines.open_run import tidying
 from recsys.progress import log_run
 from recsys.settings import Settings
@@ -23,15 +23,25 @@ class Refreshed:
 def refresh(settings: Settings) -> Refreshed:
     with open_store(settings) as store:
         with leased(store, "refresh") as lease:
-            if settings.source:
-                from recsys.pipelines import mirror
-
-                mirror.before_refresh(store)
+            fault = _mirror_newest(store) if settings.source else None
             run_id, behind = store.db.read(lambda connection: _live_run(store, connection))
             done = _catch_up(lease) if behind else Refreshed(run_id, 0)
         with tidying():
             retention.sweep_after_failure(store)
+    if fault:
+        raise fault
     return done
+
+
+def _mirror_newest(store: Store) -> RecsysError | None:
+    """Returns the source's fault, which must not keep waiting users from their lists."""
+    from recsys.pipelines import mirror
+
+    try:
+        mirror.before_refresh(store)
+    except (BadData, BadSettings, NotAllowed, Unreachable) as fault:
+        return fault
+    return None
 
 
 def _catch_up(lease: Lease) -> Refreshed:

@@ -393,3 +393,21 @@ def test_a_damaged_file_is_read_or_refused_in_one_line(ratings_of, way):
             chance.randrange(3)
         )
         assert is_read_or_refused(ratings_of, bytes(content))
+
+
+def test_without_a_header_a_date_of_eight_digits_is_no_rating(tmp_path):
+    path = tmp_path / "orders.csv"
+    path.write_text("1,2,20240314\n1,3,20240315\n")
+    ratings = read_ratings(path, FileSettings())
+    assert ratings["rating"].to_pylist() == [None, None]
+    assert [f"{time:%F}" for time in ratings["rated_at"].to_pylist()] == [
+        "2024-03-14",
+        "2024-03-15",
+    ]
+
+
+def test_a_databases_null_does_not_become_one_user_for_all_guests(tmp_path):
+    path = tmp_path / "orders.tsv"
+    path.write_text("user\titem\n1\t2\n\\N\t3\n")
+    with pytest.raises(BadData, match=r"line 3: user id .* is a database's null"):
+        read_ratings(path, FileSettings())

@@ -39,6 +39,14 @@ def test_rollback_serves_exactly_what_a_run_served_and_can_go_forward_again(tiny
     assert served(tiny) == second
 
 
+def test_a_later_rollback_does_not_return_to_the_run_that_an_earlier_one_left(tiny):
+    tiny.run(*TRAIN)
+    tiny.run("rollback")
+    tiny.run(*TRAIN)
+    assert stored_runs(tiny) == {1, 2, 3}
+    assert tiny.json("rollback")["run_id"] == live_run(tiny) == 1
+
+
 def test_refresh_brings_a_run_up_to_date_with_all_who_changed_since_it_was_trained(tiny):
     for newcomer in (NEWCOMER, NEWCOMER + 1):
         rate(tiny, newcomer, 1)

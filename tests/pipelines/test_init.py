@@ -95,7 +95,18 @@ def test_it_never_overwrites_a_file():
     assert "exists" in recsys("init", code=74).stderr
     recsys("init", "--config", "other.toml", "--db", "sqlite:///lists.db")
     assert Settings().top_n == 7
-    assert Settings(config="other.toml").db == "sqlite:///lists.db"
+    assert Settings(config="other.toml").db == f"sqlite:///{Path.cwd()}/lists.db"
+
+
+def test_its_file_names_the_same_databases_from_any_folder(tmp_path, monkeypatch):
+    Site("sqlite:///app.db", tmp_path).sql("CREATE TABLE seen AS SELECT 1 AS user_id, 2 AS item_id")
+    recsys("init", "seen", "--source", "sqlite:///app.db")
+    (tmp_path / "home").mkdir()
+    monkeypatch.chdir(tmp_path / "home")
+    recsys("load", "--config", tmp_path / "recsys.toml")
+    assert not list(Path().iterdir())
+    lists = Site(f"sqlite:///{tmp_path}/recsys.db", tmp_path)
+    assert lists.sql("SELECT user_id, item_id FROM ratings") == [(1, 2)]
 
 
 def test_a_column_that_it_cannot_tell_is_left_to_fill_in(site):

@@ -165,6 +165,36 @@ def test_a_source_that_shrank_is_refused_unless_forced(shop):
     assert len(shop.ratings()) == 11
 
 
+def test_a_delivery_unblocks_many_items_but_an_emptied_table_does_not(shop):
+    shop.create("products (sku text, sold_out boolean)")
+    shop.add("products", *((f"p{n}", n < 30) for n in range(40)))
+    shop.mirrors('[source.blocked]\ntable = "products"\nwhere = "sold_out"')
+    shop.load()
+    shop.home.sql("UPDATE products SET sold_out = false WHERE sku <> 'p0'")
+    assert shop.load()["blocked"] == tally(unchanged=1, deleted=29)
+    shop.home.sql("DELETE FROM products")
+    assert "products shrank from 40 to 0 rows" in shop.site.refuses("load", code=65)
+    assert shop.site.column("SELECT item_id FROM blocked_items") == ["p0"]
+
+
+@pytest.mark.parametrize("rows", ['table = "orders"', 'query = "SELECT * FROM orders"'])
+def test_a_row_with_an_empty_id_is_left_out_like_one_with_none(shop, rows):
+    shop.mirrors(f"[[source.ratings]]\n{rows}")
+    shop.add("orders", (1, "a", MARCH), (2, "", MAY), (3, None, MAY))
+    assert shop.load()["skipped"] == 2
+    assert shop.ratings() == [(1, "a", None)]
+
+
+def test_refresh_serves_waiting_users_although_the_source_fails(busy):
+    busy.site.train("--models=lfm")
+    busy.add("reviews", (9001, busy.site.list_of(1)[0], 5, MAY))
+    busy.load()
+    busy.home.sql("DROP TABLE orders")
+    assert "has no table orders" in busy.site.refuses("refresh", code=78)
+    assert len(busy.site.list_of(9001)) == 50
+    assert busy.site.json("status")["users_waiting"] == 0
+
+
 def test_an_empty_source_creates_no_schema(shop):
     assert "source.ratings has a row" in shop.site.refuses("train", code=65)
     assert "no recsys tables" in shop.site.refuses("runs", code=5)

@@ -40,7 +40,11 @@ def tables_of(shown: "Shown") -> list[Table | str]:
         }
         for row in shown.recommendations
     ]
-    hint = [] if entries else ["A new user gets a list at the next `recsys refresh`."]
+    hint = (
+        []
+        if entries
+        else ["No item is left, or the user is new: `recsys refresh` gives new users a list."]
+    )
     return [
         Table(f"User {shown.user_id} liked, lately", likes),
         Table("Recommended", entries),

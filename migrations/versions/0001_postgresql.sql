@@ -109,7 +109,9 @@ CREATE VIEW recommendations AS
 SELECT list.user_id, shown.rank, shown.item_id, shown.score, shown.reason, shown.because_item_id
 FROM run_lists AS list, LATERAL (
     SELECT row_number() OVER (ORDER BY entry.position)::integer AS rank,
-           entry.item_id, entry.score, entry.because_item_id,
+           entry.item_id, entry.score,
+           CASE WHEN NOT EXISTS (SELECT FROM blocked_items WHERE item_id = entry.because_item_id)
+                THEN entry.because_item_id END AS because_item_id,
            (ARRAY['taste', 'similar_users', 'next', 'trending', 'popular', 'category'])
                [entry.reason + 1] AS reason
     FROM unnest(list.item_id, list.score, list.reason, list.because_item_id)

@@ -77,7 +77,8 @@ CREATE VIEW recommendations AS
 SELECT user_id, rank, item_id, score,
        CASE reason WHEN 0 THEN 'taste' WHEN 1 THEN 'similar_users' WHEN 2 THEN 'next'
                    WHEN 3 THEN 'trending' WHEN 4 THEN 'popular' ELSE 'category' END AS reason,
-       because_item_id
+       CASE WHEN because_item_id NOT IN (SELECT item_id FROM blocked_items)
+            THEN because_item_id END AS because_item_id
 FROM (
     SELECT *, (
         SELECT count(*) FROM run_shown_entries

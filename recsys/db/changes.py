@@ -61,4 +61,10 @@ def left_short(store: Store, connection: sa.Connection, run: sa.Row[Any]) -> lis
     else:
         left = sa.func.count().filter(lists.item_id.not_in(blocked))
         users = users.group_by(lists.user_id).having(left < top_n)
+        # An empty list has no row here to count.
+        raters = sa.select(store.tables.ratings.c.user_id).distinct().subquery()
+        listed = sa.exists().where(
+            lists.run_id == run.run_id, lists.user_id == raters.c.user_id, ~lists.replaced
+        )
+        return [*connection.scalars(users), *connection.scalars(raters.select().where(~listed))]
     return list(connection.scalars(users))

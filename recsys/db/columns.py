@@ -26,7 +26,10 @@ class IsoTime(sa.TypeDecorator[datetime]):
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> datetime | None:
         if value is None:
             return None
-        moment = datetime.fromisoformat(value)
+        try:
+            moment = datetime.fromisoformat(value)
+        except ValueError:  # SQLite also takes a Julian day, or 31 February
+            return None
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 

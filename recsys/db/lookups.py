@@ -52,7 +52,10 @@ def has_ratings(store: Store, connection: sa.Connection, user: object) -> bool:
 def likes_of(store: Store, connection: sa.Connection, user: object, n: int) -> Found:
     """The newest first."""
     c = _view(store, "likes", "user_id", "item_id", "rating", "rated_at").c
-    query = sa.select(c.item_id, _title(store, c.item_id), c.rating, c.rated_at)
+    db, century = store.db, 100 * 365 * 86_400
+    real = db.instant(c.rated_at).between(db.instant(db.now(-century)), db.instant(db.now(century)))
+    when = sa.case((real, c.rated_at)).label("rated_at")  # Python has no infinite time
+    query = sa.select(c.item_id, _title(store, c.item_id), c.rating, when)
     order = store.db.instant(c.rated_at).desc().nulls_last(), c.rating.desc(), c.item_id
     return _all(connection, query.where(c.user_id == user).order_by(*order).limit(n))
 

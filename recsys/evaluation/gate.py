@@ -51,17 +51,20 @@ def objection(run: Outcome, recent: Sequence[Outcome]) -> str | None:
     if not recent:
         return None
     splits = sorted({metric.split for metric in run.metrics})
+    live = recent[0]
+    accepted = live.model == run.model and any(_below_popularity(live, s, 2) for s in splits)
     reasons = [
-        *(_below_popularity(run, split) for split in splits),
+        # Once a run below popularity is live, its owner has accepted that of this model.
+        *(_below_popularity(run, split) for split in splits if not accepted),
         *(_below_recent_runs(run, recent, split) for split in splits),
         _collapsed(run, recent),
     ]
     return next(filter(None, reasons), None)
 
 
-def _below_popularity(run: Outcome, split: str) -> str | None:
+def _below_popularity(run: Outcome, split: str, errors: float = ERRORS) -> str | None:
     own, popular = run.ndcg(run.model, split), run.ndcg("popular", split)
-    if own and popular and popular[0] - own[0] > ERRORS * (own[1] ** 2 + popular[1] ** 2) ** 0.5:
+    if own and popular and popular[0] - own[0] > errors * (own[1] ** 2 + popular[1] ** 2) ** 0.5:
         return f"its {split} nDCG@10 is {own[0]:.3f}, clearly below popularity's {popular[0]:.3f}"
     return None
 

@@ -87,7 +87,10 @@ def hold_out(ratings: Interactions, split: Split | None = None, share: float = S
     """The newest ratings where there are times, else a random share. On large data, fewer."""
     share = min(share, MOST_HELD / len(ratings))
     if split == "time" and not ratings.timed:
-        raise BadData("The ratings have no times to split by. Use --split random.")
+        raise BadData(
+            "A split by time needs over half of the ratings to have times that differ, from 1971"
+            " to tomorrow. Use --split random."
+        )
     if split != "random" and ratings.timed:
         held = ratings.times > Clock.of(ratings).time_at(share)
         past = ratings.keep(~held)

@@ -78,6 +78,10 @@ def fit_blends(
 def check_trainable(ratings: Interactions, models: Mapping[str, Model]) -> None:
     if not models:
         raise BadSettings("No model is named. Name at least one, such as lfm.")
+    if not isinstance(models, Mapping) or any(
+        isinstance(model, type) or not hasattr(model, "fit") for model in models.values()
+    ):
+        raise BadSettings('Give models by name, as objects that have `fit`: {"lfm": Lfm()}.')
     if taken := sorted(models.keys() & {BLEND, *RESERVED}):
         raise BadSettings(f'The name "{taken[0]}" is taken. Give the model another.')
     if not ratings.liked.any():

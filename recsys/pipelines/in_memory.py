@@ -1,6 +1,7 @@
 """`fit`: the same training and the same lists, with no database."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -10,9 +11,10 @@ import pyarrow as pa
 
 from recsys.blocks import threads
 from recsys.catalogue import Catalogue
+from recsys.data.columns import RATINGS, by_name
 from recsys.data.duplicates import one_per_item, one_per_pair
 from recsys.data.ids import as_id_type
-from recsys.errors import BadSettings, UnknownId
+from recsys.errors import BadData, BadSettings, UnknownId
 from recsys.interactions import Interactions, places_of
 from recsys.models.contract import HasUserVectors, Model
 from recsys.models.sources import model_named
@@ -59,7 +61,7 @@ class Recommender:
         """The columns of `recommendations`, for some users or all. Strangers get popular items."""
         history = self.ratings
         if users is not None:
-            ids = pd.Index([users] if isinstance(users, str | int | np.integer) else list(users))
+            ids = _as_ids(users)
             rows = places_of(history.users, ids)
             first = history.starts[rows]
             stop = np.where(rows < 0, first, history.starts[rows + 1])
@@ -71,14 +73,14 @@ class Recommender:
         self, ratings: Rows, n: int = 10, *, model: str | None = None, blocked: Collection[Any] = ()
     ) -> pd.DataFrame:
         """As `refresh` does: for users who have just rated, from their whole history."""
-        table = one_per_pair(read_ratings(ratings, self.settings))
+        table = one_per_pair(_read(ratings, self.settings))
         history = Interactions.from_table(table, self.ratings.scale).over(self.ratings.items)
         return self._lists(self.fitted.fresh, history, n, model, blocked)
 
     def similar_items(self, items: Iterable[Any], n: int = 10) -> pd.DataFrame:
         """The columns of `similar_items`."""
         known = self.ratings.items
-        ids = pd.Index([items] if isinstance(items, str | int | np.integer) else list(items))
+        ids = _as_ids(items)
         places = places_of(known, ids)
         if (places < 0).any():
             raise UnknownId(f"There is no item {str(ids[places < 0][0])!r}.")
@@ -120,7 +122,7 @@ class Recommender:
             raise UnknownId(f"No model {model!r} was fitted. There are: {', '.join(blend.models)}.")
         if model not in (None, blend.name):
             blend = replace(blend, instead=model)
-        places = places_of(history.items, pd.Index(list(blocked)))
+        places = places_of(history.items, _as_ids(blocked))
         exclusions = Exclusions.of(
             history.items, history.items[places[places >= 0]], None, self.settings.repeats
         )
@@ -161,16 +163,16 @@ def fit(
     """Train on a frame or file of ratings. `items` adds unrated items, and categories."""
     settings = settings or Settings()
     models = models or {name: model_named(name, settings) for name in settings.models}
-    table = read_ratings(ratings, settings)
+    table = _read(ratings, settings)
     listed = table.select(["item_id"])[:0] if items is None else read_items(items, settings)
     textual = any(pa.types.is_string(rows["item_id"].type) for rows in (table, listed))
-    described = one_per_item(_with_item_type(listed, textual)).to_pandas()
+    if textual:
+        table, listed = _as_text(table, "item_id"), _as_text(listed, "item_id")
+    described = one_per_item(listed).to_pandas()
     described = described.reindex(columns=["item_id", "title", "year", "categories"])
     pairs = described.explode("categories").rename(columns={"categories": "category"})
     with threads(settings.threads):
-        known = _interactions(
-            _with_item_type(table, textual), settings, pd.Index(described["item_id"])
-        )
+        known = _interactions(table, settings, pd.Index(described["item_id"]))
         catalogue = Catalogue.of(known.items, described, pairs.dropna(subset="category"))
         return Recommender(known, catalogue, fit_blends(known, models), settings)
 
@@ -184,9 +186,28 @@ def _interactions(table: pa.Table, settings: Settings, catalogue: pd.Index | Non
     return Interactions.from_table(one_per_pair(table), scale, catalogue)
 
 
-def _with_item_type(rows: pa.Table, textual: bool) -> pa.Table:
-    ids = as_id_type(rows["item_id"], "text", "item_id") if textual else rows["item_id"]
-    return rows.set_column(rows.column_names.index("item_id"), "item_id", ids)
+def _read(ratings: Rows, settings: Settings) -> pa.Table:
+    """A frame's text ids stay text even if they are all digits, so that results join back to it."""
+    table = read_ratings(ratings, settings)
+    if isinstance(ratings, pd.DataFrame):
+        with suppress(BadData):  # its columns go by position, or some are in its index
+            found = by_name(list(map(str, ratings.columns)), RATINGS, settings.files, "the frame")
+            for column in ("user_id", "item_id"):
+                if pd.api.types.is_string_dtype(ratings.iloc[:, found[column]]):
+                    table = _as_text(table, column)
+    return table
+
+
+def _as_text(rows: pa.Table, column: str) -> pa.Table:
+    ids = as_id_type(rows[column], "text", column)
+    return rows.set_column(rows.column_names.index(column), column, ids)
+
+
+def _as_ids(given: Any) -> pd.Index:
+    """One id or many. A merge in pandas turns whole numbers into floats, so those turn back."""
+    many = given if pd.api.types.is_list_like(given) else [given]
+    ids = [int(i) if pd.api.types.is_float(i) and i % 1 == 0 else i for i in many]
+    return pd.Index(ids, dtype="int64" if all(map(pd.api.types.is_integer, ids)) else object)
 
 
 def _length(n: int) -> int:

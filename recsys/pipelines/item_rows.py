@@ -60,7 +60,7 @@ def item_rows(
     }
     yield "run_category_lists", pa.table(columns)
 
-    topics = find_topics(vectors, likes, catalogue, most_topics)
+    topics = find_topics(vectors, likes, catalogue, serving.blocked, most_topics)
     sizes = np.bincount(topics.of_items, minlength=1)[1:]
     labels = pa.array(topics.labels, pa.string())
     yield (

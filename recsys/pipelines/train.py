@@ -19,7 +19,6 @@ from recsys.evaluation.metrics import Metric, variety
 from recsys.interactions import Interactions
 from recsys.models.contract import Model
 from recsys.models.sources import model_named
-from recsys.pipelines import mirror
 from recsys.pipelines.catch_up import catch_up
 from recsys.pipelines.fitting import Fitted, K, fit_blends
 from recsys.pipelines.history import Run, describe
@@ -40,10 +39,14 @@ def train(
 ) -> Run:
     """`models` stand in for the setting of that name. `force` publishes whatever the gate says."""
     models = models or {name: model_named(name, settings) for name in settings.models}
-    mirror.create_schema(settings)
+    if settings.source:
+        from recsys.pipelines import mirror
+
+        mirror.create_schema(settings)
     with open_store(settings) as store, leased(store, "train") as lease, threads(settings.threads):
         with open_run(lease, force) as (run_id, timings), on_cluster(settings.cluster):
-            mirror.before_train(store, force)
+            if settings.source:
+                mirror.before_train(store, force)
             recent, choices = store.db.read(lambda connection: _recent_runs(store, connection))
             data = read_inputs(store)
             results.note(lease, run_id, **_counts(data.ratings))

@@ -34,7 +34,12 @@ class Candidates:
 
     def ranked(self, weights: Floats, n: int) -> Lists:
         scores = np.tensordot(weights, self.features, 1)
-        scores[self.items == NO_ITEM] = -np.inf
+        # Left out, for popular items to fill in: an item that no source with a reason speaks for,
+        # and every item of a user about whom no source knows anything.
+        explaining = (weights > 0) & [bool(opinion.reason) for opinion in self.opinions]
+        unexplained = np.tensordot(explaining.astype(np.float32), self.features, 1) == 0
+        known = [o.best.items[:, 0] != NO_ITEM for o in self.opinions if o.is_personal]
+        scores[(self.items == NO_ITEM) | unexplained | ~np.any(known, axis=0)[:, None]] = -np.inf
         best = best_of(scores, self.items, n)
         lists = Lists.of(best, "popular")
         self._explain(lists, weights)

@@ -9,6 +9,8 @@ from recsys.arrays import Floats, Ints
 from recsys.errors import BadModel
 from recsys.interactions import Interactions
 from recsys.models.contract import Explains, Indexed, Scorer
+from recsys.models.popularity import ItemScores
+from recsys.reasons import REASONS
 from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist, best_of
 
 
@@ -19,6 +21,11 @@ class Opinion:
         self.name, self.scorer, self.history = name, scorer, history
         self.excluded, self.depth = excluded, depth
         self.reason: str | None = getattr(scorer, "reason", "taste")
+        if self.reason not in (None, *REASONS):
+            raise BadModel(
+                f'Model "{name}" has the reason {self.reason!r}. Use one of {", ".join(REASONS)}.'
+            )
+        self.is_personal = not isinstance(scorer, ItemScores)
         self.users = scorer.embed(history)
 
     @cached_property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from recsys.arrays import Floats, Ints, unit
+from recsys.arrays import Flags, Floats, Ints, unit
 from recsys.catalogue import Catalogue
 from recsys.ranking.similar_items import FEWEST_LIKES
 
@@ -20,7 +20,9 @@ class Topics:
     labels: list[str]
 
 
-def find_topics(vectors: Floats | None, likes: Ints, catalogue: Catalogue, most: int) -> Topics:
+def find_topics(
+    vectors: Floats | None, likes: Ints, catalogue: Catalogue, blocked: Flags, most: int
+) -> Topics:
     of_items = np.full(len(likes), NO_TOPIC, np.int32)
     if vectors is None:
         return Topics(of_items, [])
@@ -34,8 +36,8 @@ def find_topics(vectors: Floats | None, likes: Ints, catalogue: Catalogue, most:
     labels: list[str] = []
     for topic, own in enumerate(members, 1):
         of_items[own] = topic
-        label = _label(own, items, likes, catalogue)
-        labels.append(f"{label} ({topic})" if label in labels else label)
+        label = _label(own, items, likes, catalogue, blocked)
+        labels.append(f"{label} ({topic})".lstrip() if label in ("", *labels) else label)
     return Topics(of_items, labels)
 
 
@@ -48,7 +50,7 @@ def _cluster(directions: Floats, count: int) -> Ints:
     return nearest
 
 
-def _label(own: Ints, everything: Ints, likes: Ints, catalogue: Catalogue) -> str:
+def _label(own: Ints, everything: Ints, likes: Ints, catalogue: Catalogue, blocked: Flags) -> str:
     """The categories and decade that set a topic apart, then its two best-known titles."""
 
     def shares(items: Ints) -> Floats:
@@ -62,5 +64,5 @@ def _label(own: Ints, everything: Ints, likes: Ints, catalogue: Catalogue) -> st
     decades = (catalogue.years.iloc[own[:50]] // 10 * 10).value_counts(normalize=True)
     if len(decades) and decades.iloc[0] >= 0.6:
         traits.append(f"{decades.index[0]:.0f}s")
-    titles = "; ".join(catalogue.titles.iloc[own[:2]])
+    titles = "; ".join(catalogue.titles.iloc[own[~blocked[own]][:2]])
     return ": ".join(filter(None, [", ".join(filter(None, traits)), titles]))

@@ -217,3 +217,25 @@ def test_a_join_from_the_applications_users_reads_only_their_lists(site, id_type
                 "KEY (run_id=?)",
             ):
                 assert scan not in plan, plan
+
+
+def test_a_blocked_item_is_not_named_as_a_reason_or_in_a_topics_label(trained):
+    named = (
+        "SELECT count(*) FROM recommendations JOIN blocked_items b ON b.item_id = because_item_id"
+    )
+    trained.sql("INSERT INTO blocked_items SELECT item_id, 'x' FROM item_stats WHERE likes > 12")
+    assert (
+        trained.one(named) == 0 < trained.one("SELECT count(because_item_id) FROM recommendations")
+    )
+    trained.train("--models=lfm", "--force")
+    labels = " ".join(trained.column("SELECT label FROM topics"))
+    titles = trained.column("SELECT title FROM items JOIN blocked_items USING (item_id)")
+    assert titles and not any(title in labels for title in titles)
+
+
+def test_a_list_that_blocks_had_emptied_is_full_again_after_a_refresh(trained):
+    trained.sql("INSERT INTO blocked_items (item_id) SELECT item_id FROM items")
+    trained.train("--models=lfm", "--force")
+    trained.sql("DELETE FROM blocked_items")
+    trained.run("refresh")
+    assert trained.one("SELECT count(*) FROM recommendations") == 150 * 50

@@ -57,3 +57,7 @@ def test_ratings_dealt_out_to_random_users_are_rejected(site):
     assert "not published" in site.refuses("train", "--models=lfm", code=3)
     assert site.sql("SELECT * FROM user_vectors WHERE user_id = 1") == before
     assert site.one("SELECT count(error) FROM run_metrics WHERE run_id = 2 AND model = 'popular'")
+
+
+def test_a_model_below_popularity_needs_forcing_only_once():
+    assert objection(outcome(0.05, 0.1), [outcome(0.05, 0.1)]) is None

@@ -17,8 +17,13 @@ def tuned():
 
 
 @pytest.mark.parametrize("penalty", [1, 400])
-def test_it_climbs_out_of_a_poor_first_guess(tuned, penalty):
+def test_a_poor_choice_of_the_last_run_does_not_stick(tuned, penalty):
     assert 5 < tuned(Lfm(weight=3), last=(3, penalty)).penalty < 40
+
+
+def test_it_climbs_out_of_a_poor_guess(tuned, monkeypatch):
+    monkeypatch.setattr(Lfm, "guess", lambda self, ratings: (3, self.penalty or 4))
+    assert 7 < tuned(Lfm(weight=3), last=None).penalty < 40
 
 
 def test_a_value_that_the_user_sets_is_never_overridden(tuned):

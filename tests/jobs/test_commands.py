@@ -152,3 +152,8 @@ def test_the_textbook_settings_of_user2vec_work_through_set(trained):
     recorded = trained.one("SELECT settings FROM runs WHERE is_live")
     assert (recorded["user2vec"]["window"], recorded["user2vec"]["epochs"]) == (1000, 20)
     assert "db" not in recorded
+
+
+def test_show_takes_any_time_that_the_table_does(trained):
+    trained.sql("UPDATE ratings SET rated_at = ?", "infinity" if trained.postgres else "2460000.5")
+    assert {row["rated_at"] for row in trained.json("show", 1)["likes"]} == {None}

@@ -6,7 +6,7 @@ import pytest
 
 import recsys
 from recsys import Lfm, User2Vec
-from recsys.errors import UnknownId
+from recsys.errors import BadSettings, UnknownId
 from tests.own_models import LikedTogether
 from tests.sites import sample
 
@@ -53,3 +53,23 @@ def test_no_array_of_all_users_by_all_items_or_users_is_ever_made():
         assert tracemalloc.get_traced_memory()[1] < 500e6
     finally:
         tracemalloc.stop()
+
+
+def test_ids_may_be_given_as_pandas_leaves_them(fitted):
+    best, *rest = fitted.recommend([42]).item_id
+    for users in ([42.0], [42, None], pd.Series([42, None]), np.int32(42)):
+        assert fitted.recommend(users).item_id[0] == best
+    for blocked in (best, str(best), [float(best)]):
+        assert list(fitted.recommend(42, blocked=blocked).item_id)[:9] == rest
+
+
+def test_a_frames_text_ids_come_back_as_text():
+    ratings = sample()[0].astype({"userId": "str"})
+    lists = recsys.fit(ratings, {"lfm": Lfm()}).recommend("42")
+    assert lists.user_id[0] == "42" and lists.item_id.dtype == "int64"
+
+
+@pytest.mark.parametrize("models", [[Lfm()], {"m": Lfm}, {"m": object()}, {"blend": Lfm()}])
+def test_models_given_the_wrong_way_are_a_clear_error(models):
+    with pytest.raises(BadSettings):
+        recsys.fit(sample()[0], models)

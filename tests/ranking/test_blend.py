@@ -92,3 +92,10 @@ def test_a_users_own_model_joins_the_blend_whatever_the_origin_of_its_scores():
 def test_a_score_that_is_nan_is_an_error_that_names_the_model():
     with pytest.raises(BadModel, match=r'"mine".*NaN'):
         recsys.fit(checkerboard(), {"mine": Broken()})
+
+
+def test_a_user_about_whom_nothing_is_known_gets_the_popular_list(fitted):
+    popular = list(fitted.ratings.items[fitted.fitted.nightly.popular.index.order[:10]])
+    newcomer = frame([(9999, 777_777, 5, START)])
+    for lists in (fitted.recommend([9999]), fitted.recommend_from(newcomer)):
+        assert list(lists.item_id) == popular and set(lists.reason) == {"popular"}

@@ -52,7 +52,9 @@ def test_every_command_and_flag_is_documented():
 
 def test_every_setting_function_and_exit_code_is_documented():
     for key in keys():
-        if not key.startswith("source."):
+        if key.startswith(("source.", "files.")):  # their pages name them within the section
+            assert key.rpartition(".")[2] in MANUAL
+        else:
             assert f"`{key.replace('lfm_sgd', 'lfm-sgd')}`" in MANUAL
     for name in dir(recsys):
         assert getattr(recsys, name) and name in (ROOT / "docs/python.md").read_text()

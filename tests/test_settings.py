@@ -25,6 +25,7 @@ def test_flags_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
         ("topn=3", 'Did you mean "top_n"'),
         ("top_n=0", "Setting top_n is '0'"),
         ("lfm.penalty=nan", "Setting lfm.penalty"),
+        ("source=postgresql://me:secret@host/db", "Setting source"),
         ("top_n", "KEY=VALUE"),
         ("db=mysql://me:secret@host/db", "postgresql://"),
         ("db=postgresql://me:a@secret@host/db", "%40"),

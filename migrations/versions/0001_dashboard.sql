@@ -44,7 +44,8 @@ FROM runs AS run
 JOIN run_metrics AS hits ON hits.run_id = run.run_id AND hits.metric = 'hit_rate'
 JOIN run_metrics AS ndcg
   ON ndcg.run_id = hits.run_id AND ndcg.model = hits.model AND ndcg.split = hits.split
- AND ndcg.metric = 'ndcg' AND ndcg.k = hits.k;
+ AND ndcg.metric = 'ndcg' AND ndcg.k = hits.k
+WHERE run.status = 'published';
 
 -- BI tools sort groups by name, so here and for `band` the alphabet gives the right order.
 CREATE VIEW dashboard_quality_by_activity AS
@@ -55,7 +56,7 @@ SELECT run.run_id, run.is_live, run.started_at, split, model,
        value AS ndcg, metric.error AS ndcg_error, metric.users
 FROM runs AS run
 JOIN run_metrics AS metric ON metric.run_id = run.run_id
-WHERE metric IN ('ndcg_under_20', 'ndcg_20_to_99', 'ndcg_100_up');
+WHERE run.status = 'published' AND metric IN ('ndcg_under_20', 'ndcg_20_to_99', 'ndcg_100_up');
 
 CREATE VIEW dashboard_outcomes AS
 SELECT run.run_id, run.started_at, scored_by_run_id, sampled, outcome.users, outcome.likes,

@@ -1,5 +1,6 @@
 """The one set of rules that files, frames and source tables all pass through."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -8,16 +9,21 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.cells import CODED, NO_VALUE, Cells
+from recsys.data.cells import CODED, NO_VALUE, Cells, label, quote
 from recsys.data.columns import ITEMS, RATINGS, plain
 from recsys.data.frames import frame_cells
 from recsys.data.ids import MAX_ID_LENGTH, decoded, read_ids
+from recsys.data.scale import THUMBS
 from recsys.data.times import TIME, read_times
 from recsys.settings.files import FileSettings
 
 if TYPE_CHECKING:
     import pandas as pd
 
+log = logging.getLogger("recsys")
+
+# Any other choice of columns is told to the user.
+_PLAIN_HEADERS = {"userId", "movieId", "user_id", "item_id", "rating", "timestamp", "rated_at"}
 _THUMBS = dict.fromkeys(("true", "t", "yes", "up", "like", "liked", "👍"), 1.0)
 _THUMBS |= dict.fromkeys(("false", "f", "no", "down", "dislike", "disliked", "👎"), 0.0)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e(-\d{1,3}|\+?\d{1,2}))?")
@@ -43,7 +49,28 @@ def ratings_from(cells: Cells, settings: FileSettings, coded: bool = False) -> p
     users, items = read_ids(cells, "user_id"), read_ids(cells, "item_id")
     values = values_from(cells, settings)
     ratings = values.add_column(0, "user_id", users).add_column(1, "item_id", items)
-    return ratings if coded else decoded(ratings)
+    ratings = ratings if coded else decoded(ratings)
+    if not set(cells.headers.values()) <= _PLAIN_HEADERS:
+        chosen = (f"{label(role)} is {quote(name)}" for role, name in cells.headers.items())
+        log.info("In %s, the %s.", cells.origin, ", the ".join(chosen))
+    return ratings.replace_schema_metadata({THUMBS: b""}) if _are_thumbs(cells) else ratings
+
+
+def _are_thumbs(cells: Cells) -> bool:
+    if "rating" not in cells.headers:
+        return False
+    given = cells.table["rating"]
+    if given.type != CODED and not pa.types.is_string(given.type):
+        return bool(pa.types.is_boolean(given.type))
+    for chunk in given.chunks:
+        spellings = (_plain(text) for text in pc.unique(chunk).to_pylist() if text)
+        if any(text not in _THUMBS and text not in NO_VALUE for text in spellings):
+            return False
+    return True
+
+
+def _plain(spelling: str) -> str:
+    return unicodedata.normalize("NFKC", spelling).strip().lower().replace("−", "-")
 
 
 def values_from(cells: Cells, settings: FileSettings) -> pa.Table:
@@ -100,7 +127,7 @@ def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
 
 
 def _rating(spelling: str, decimal: str | None) -> float | None:
-    text = unicodedata.normalize("NFKC", spelling).strip().lower().replace("−", "-")
+    text = _plain(spelling)
     if text in NO_VALUE:
         return None
     if text in _THUMBS:

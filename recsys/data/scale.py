@@ -1,10 +1,16 @@
 """The top of the scale that ratings are on, which decides what a like is."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
 from recsys.errors import BadData
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+THUMBS = b"thumbs"  # a key of a table's metadata
 USUAL_TOPS = (1, 5, 10, 100)
 
 _STRAY_SHARE = 0.001
@@ -60,3 +66,8 @@ def _look_like_counts(rated: NDArray[np.floating], top: int) -> bool:
         return False
     crowded = np.median(rated) <= 0.2 * top and np.mean(rated >= 0.8 * top) < 0.05
     return bool(crowded or np.mean(rated > top / 2) < 0.05)
+
+
+def is_thumbs(ratings: "pa.Table") -> bool:
+    """Whether its ratings were given as booleans, or as words such as yes and no."""
+    return THUMBS in (ratings.schema.metadata or {})

@@ -23,7 +23,9 @@ Blocks: TypeAlias = list[
 
 AHEAD = 8  # likes, whose vectors are fetched while this one is worked on
 STEPS_PER_SWEEP = 2
-SETTLED = 0.004  # a sweep that adds less than this share to the loss explained is the last
+# A sweep that adds less than this share to the loss explained is the last. On small data, where
+# a sweep costs little, it pays to go on for longer.
+SETTLED, SETTLED_IF_SMALL, SMALL = 0.004, 0.001, 1_000_000
 
 
 def factorise(
@@ -38,6 +40,7 @@ def factorise(
     users = aligned_zeros(likes.shape[0], items.shape[1])
     items = aligned(items @ np.linalg.eigh(_gramian(items))[1])
     diagonal, explained = squares(items), 0.0
+    settled = SETTLED_IF_SMALL if likes.nnz < SMALL else SETTLED
     for sweep in steps(range(sweeps)):
         loose = cold and sweep == 0 and sweeps > 1
         held_to = np.float32(penalty / 10 if loose else penalty)
@@ -47,7 +50,7 @@ def factorise(
         before = explained
         explained = 0 if loose else gained - penalty * float(diagonal.sum())
         diagonal = _balance(users, items)
-        if before > 0 and explained - before < SETTLED * explained:
+        if before > 0 and explained - before < settled * explained:
             break
     return items
 

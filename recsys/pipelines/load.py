@@ -20,7 +20,7 @@ from recsys.db import erasure, inputs, scales
 from recsys.db.merging import Tally, merge_items, merge_ratings
 from recsys.db.store import Store, connect, find_store, upgrade
 from recsys.errors import BadData, BadSettings, MissingInput
-from recsys.pipelines.scales import settle_scale
+from recsys.pipelines.scales import fit_to_scale, settle_scale
 from recsys.progress import stage
 from recsys.scale import Scale
 from recsys.settings import Settings
@@ -94,6 +94,7 @@ def _merge(settings: Settings, given: dict[str, pa.Table], replace: bool, dry_ru
         known = inputs.forgotten_users(store, connection)
         if "ratings" in given:
             rows = len(given["ratings"])
+            given["ratings"] = fit_to_scale(given["ratings"], settled.scale, settings)
             ratings = take_one_per_pair([in_id_types(store, given.pop("ratings"))])
             distinct, ratings = len(ratings), inputs.without_users(ratings, known)
             kept, unrated = len(ratings), ratings["rating"].null_count

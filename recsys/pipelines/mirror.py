@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from recsys.blocks import threads
 from recsys.data.duplicates import one_per_item
 from recsys.db import inputs, mirror_records, scales
+from recsys.db.leases import Lease
 from recsys.db.merging import Tally, category_pairs
 from recsys.db.mirror_records import Progress
 from recsys.db.store import Store, connect, find_store
@@ -39,6 +40,13 @@ def mirror(
     """
     if settings.source is None:
         raise BadSettings("The settings have no [source]. Write one with `recsys init TABLE`.")
+    return _mirror(settings, force, replace, dry_run)
+
+
+def _mirror(
+    settings: Settings, force: bool, replace: bool, dry_run: bool, lease: Lease | None = None
+) -> Loaded:
+    assert settings.source is not None
     with load.nothing_loaded(), threads(settings.threads):
         snapshot = read_whole(settings, settings.source)
         with load.transaction(settings, snapshot.id_types, dry_run) as (store, connection, created):
@@ -47,21 +55,21 @@ def mirror(
                 _check_sources(snapshot, mirror_records.read_progress(store, connection))
             with stage("Mirroring"):
                 loaded = _write(store, connection, snapshot, created, force, replace)
+            if lease:  # a job that froze since it read the source must not bring in old news
+                lease.confirm(connection)
     return dataclasses.replace(loaded, dry_run=dry_run)
 
 
 def create_schema(settings: Settings) -> None:
     """By a first mirror, which settles the types of ids, and is fastest into a new schema."""
-    if settings.source:
-        with connect(settings) as db:
-            found = db.exists() and db.read(lambda connection: find_store(db, connection))
-        if not found:
-            _tell(mirror(settings))
+    with connect(settings) as db:
+        found = db.exists() and db.read(lambda connection: find_store(db, connection))
+    if not found:
+        _tell(mirror(settings))
 
 
-def before_train(store: Store, force: bool) -> None:
-    if store.db.settings.source:
-        _tell(mirror(store.db.settings, force=force))
+def before_train(lease: Lease, force: bool) -> None:
+    _tell(_mirror(lease.store.db.settings, force, replace=False, dry_run=False, lease=lease))
 
 
 def before_refresh(store: Store) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.scale import infer_scale
+from recsys.data.scale import infer_scale, is_thumbs
 from recsys.data.source_tables import SourceRatings
 from recsys.db.scales import Settled
 from recsys.errors import BadData
@@ -18,6 +18,7 @@ from recsys.settings import Settings
 
 UNSETTLED = Settled()
 NO_RATINGS = Scale.of(1)  # every row is a like, whatever the scale
+STRAY_SHARE = 0.02
 SAMPLED = 200_000
 TELLING = 20  # ratings, from which one source's scale can be told
 
@@ -31,21 +32,47 @@ def settle_scale(
         values = ratings["rating"]
         if top is None:
             top = infer_scale(_sample(values))
-        elif pc.sum(pc.greater(values, top), min_count=0).as_py() > 1:
-            seen = None
-            with suppress(BadData):
-                seen = infer_scale(_sample(values))
-            if seen and seen > top:
-                raise BadData(
-                    f"These ratings go up to {seen:g}, but earlier ones settled the scale at"
-                    f" {top:g}. Convert them, or say which holds with the setting scale."
-                )
+        else:
+            _check_within(values, top)
     if top is None:
         return before
     threshold = settings.like_threshold
     if threshold is None and before.scale and before.scale.top == top:
         threshold = before.scale.like_threshold
     return Settled(Scale.of(top, threshold), by_setting)
+
+
+def fit_to_scale(ratings: pa.Table, scale: Scale | None, settings: Settings) -> pa.Table:
+    """Thumbs that join stars: a thumb up is the top, where a 1 would be a dislike."""
+    values = ratings["rating"]
+    if scale is None or scale.top == 1:
+        return ratings
+    if is_thumbs(ratings):
+        stars = pc.multiply(pc.max_element_wise(values, 0.0, skip_nulls=False), scale.top)
+        return ratings.set_column(ratings.column_names.index("rating"), "rating", stars)
+    doubtful = settings.scale is None and len(values) >= TELLING and pc.max(values).as_py() == 1
+    if doubtful and set(pc.unique(values).drop_null().to_pylist()) in ({0, 1}, {-1, 1}, {-1, 0, 1}):
+        raise BadData(
+            f"These ratings look like thumbs, but the scale goes up to {scale.top:g}, where 1"
+            " is a dislike. Write them as yes and no, or confirm with the setting scale."
+        )
+    return ratings
+
+
+def _check_within(values: pa.ChunkedArray, top: float) -> None:
+    above = pc.sum(pc.greater(values, top), min_count=0).as_py()
+    if above <= 1:
+        return
+    try:
+        seen = infer_scale(_sample(values)) or top
+    except BadData:  # no scale at all, as with play counts or a column of dates
+        many = above > STRAY_SHARE * (len(values) - values.null_count)
+        seen = pc.max(values).as_py() if many else top
+    if seen > top:
+        raise BadData(
+            f"These ratings go up to {seen:g}, but earlier ones settled the scale at"
+            f" {top:g}. Convert them, or say which holds with the setting scale."
+        )
 
 
 def _sample(values: pa.ChunkedArray) -> Any:

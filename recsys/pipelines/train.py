@@ -46,7 +46,7 @@ def train(
     with open_store(settings) as store, leased(store, "train") as lease, threads(settings.threads):
         with open_run(lease, force) as (run_id, timings), on_cluster(settings.cluster):
             if settings.source:
-                mirror.before_train(store, force)
+                mirror.before_train(lease, force)
             recent, choices = store.db.read(lambda connection: _recent_runs(store, connection))
             data = read_inputs(store)
             results.note(lease, run_id, **_counts(data.ratings))

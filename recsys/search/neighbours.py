@@ -15,6 +15,7 @@ class Neighbours:
     """Exact search among a pool of unit vectors, a block of queries at a time."""
 
     def __init__(self, pool: Floats) -> None:
+        torch.set_num_threads(thread_count())
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         padded = np.pad(pool, ((0, GROUP - len(pool) % GROUP), (0, 0)))  # zeros match nobody
         self.size, self.pool = len(padded), torch.from_numpy(padded).to(self.device)

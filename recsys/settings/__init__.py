@@ -1,6 +1,7 @@
 """Every setting. Arguments and flags come first, then RECSYS_* variables, then recsys.toml."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -140,6 +141,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] != "extra_forbidden":
         message = problem["msg"].removeprefix("Value error, ")
         shown = not key.endswith("db") and isinstance(problem["input"], str | int | float)
+        shown = shown and not re.search(r"://|password", str(problem["input"]))
         value = f" is {problem['input']!r}" if shown else ""
         return f"Setting {key}{value}: {message[0].lower()}{message[1:]}."
     if isinstance(problem["input"], dict) and problem["input"]:

@@ -42,7 +42,7 @@ def test_it_reaches_the_loss_of_many_exact_sweeps(ratings, factors, monkeypatch)
     for _ in range(30):
         items = solved(likes.T, solved(likes, items))
     assert loss(likes, factors.item_vectors) < 1.02 * loss(likes, items)
-    monkeypatch.setattr(als, "SETTLED", 0)
+    monkeypatch.setattr(als, "SETTLED_IF_SMALL", 0)
     longer = Lfm(factors=8, weight=WEIGHT, penalty=PENALTY, sweeps=60).fit(ratings)
     assert loss(likes, longer.item_vectors) < 1.002 * loss(likes, items)
 

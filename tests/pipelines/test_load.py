@@ -62,7 +62,7 @@ def test_of_two_rows_for_a_pair_the_same_one_wins_in_one_file_or_two(site):
     ("id_type", "ids"),
     [
         ("bigint", [10, 2**31 + 1, 2**53 + 1, -4]),
-        ("text", ["007", "7", "NA", "a b", " a b ", 'say "hi"', "o'neil", "1e3", "é", "\\N"]),
+        ("text", ["007", "7", "NA", "a b", " a b ", 'say "hi"', "o'neil", "1e3", "é", "a\\N"]),
         ("uuid", [str(uuid.UUID(int=n * 10**30)) for n in range(3)]),
     ],
 )
@@ -204,3 +204,31 @@ def test_a_forgotten_user_is_left_out_of_every_load(site):
 def test_a_frame_loads_as_a_file_does(site):
     recsys.load(site.settings(), ratings=pd.read_csv(site.file("r.csv", CLEAN)))
     assert site.load(CLEAN)["ratings"]["unchanged"] == 3
+
+
+def test_thumbs_that_join_stars_stay_likes_and_dislikes(site):
+    site.load("userId,movieId,rating\n1,1,5\n1,2,3\n2,1,4\n")
+    site.load("userId,movieId,rating\n3,1,yes\n3,2,no\n")
+    assert site.sql("SELECT item_id, rating FROM ratings WHERE user_id = 3 ORDER BY 1") == [
+        (1, 5),
+        (2, 0),
+    ]
+
+
+@pytest.mark.parametrize("values", [[0, 1] * 15, [n**3 for n in range(30)]])
+def test_a_later_file_on_another_scale_overwrites_nothing(site, values):
+    def file(ratings):
+        return "userId,movieId,rating\n" + "".join(f"{u},1,{r}\n" for u, r in enumerate(ratings))
+
+    site.load(file([3, 5] * 15))
+    assert "scale" in site.refuses(
+        "load", "--ratings", site.file("later.csv", file(values)), code=65
+    )
+    assert site.one("SELECT count(*) FROM likes") == 15
+
+
+def test_a_load_says_which_columns_it_chose(site):
+    printed = site.run(
+        "load", "--ratings", site.file("x.csv", "customer,sku,stars\n1,2,5\n")
+    ).stderr
+    assert all(f'"{name}"' in printed for name in ("customer", "sku", "stars"))

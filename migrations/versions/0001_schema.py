@@ -48,6 +48,7 @@ def upgrade(user_id_type: str, item_id_type: str) -> None:
         "tables",
         dialect,
         "views",
+        "mirror",
         f"mirror_{dialect}",
         "dashboard",
         f"dashboard_{dialect}",

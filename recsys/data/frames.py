@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.cells import Cells
+from recsys.data.cells import CODED, Cells
 from recsys.data.columns import Roles, by_name
+from recsys.data.ids import Coded
 from recsys.data.unpack import Source, check_size, refusing_damage
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
@@ -57,8 +58,18 @@ def parquet_cells(source: Source, roles: Roles, settings: FileSettings) -> Cells
         ).read(wanted, use_pandas_metadata=False)
         read.validate(full=True)
         check_size(source.name, sum(map(_text_size, read.columns)), source.size, settings)
-        table = pa.table({role: _as_arrow(read[name]) for role, name in headers.items()})
+        table = pa.table({role: _stored(role, read[name]) for role, name in headers.items()})
     return Cells(table, headers, source.name, "row", [range(1, len(table) + 1)])
+
+
+def _stored(role: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text ids stay coded, since UUIDs spelled out take ten times the memory; but not if the
+    dictionary has unused entries, which must have no say in the ids' type."""
+    if role.endswith("_id") and column.type == CODED and len(column) and not column.null_count:
+        ids = Coded.of(column)
+        if len(pc.unique(ids.places)) == len(ids.distinct):
+            return ids.as_column()
+    return _as_arrow(column)
 
 
 def _text_size(column: pa.ChunkedArray) -> int:

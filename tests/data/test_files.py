@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -411,3 +412,11 @@ def test_a_databases_null_does_not_become_one_user_for_all_guests(tmp_path):
     path.write_text("user\titem\n1\t2\n\\N\t3\n")
     with pytest.raises(BadData, match=r"line 3: user id .* is a database's null"):
         read_ratings(path, FileSettings())
+
+
+def test_parquet_ids_are_those_in_its_rows_whatever_else_its_dictionary_holds(tmp_path):
+    users = pd.Categorical(["2", "1", "2"], categories=["1", "2", "unused"])
+    pd.DataFrame({"userId": users, "movieId": ["007", "7", "x"]}).to_parquet(tmp_path / "r.parquet")
+    ratings = read_ratings(tmp_path / "r.parquet", FileSettings())
+    assert ratings["user_id"].to_pylist() == [2, 1, 2]
+    assert ratings["item_id"].to_pylist() == ["007", "7", "x"]

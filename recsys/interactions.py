@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from propcache import cached_property
 
 from recsys.arrays import Flags, Floats, Ints, Seconds, ranges, starts_of
 from recsys.blocks import each_block, entry_blocks, map_blocks

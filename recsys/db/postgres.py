@@ -5,11 +5,11 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import psycopg
 import sqlalchemy as sa
+from propcache import cached_property
 from sqlalchemy.dialects import postgresql
 
 from recsys import errors

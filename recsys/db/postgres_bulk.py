@@ -20,7 +20,7 @@ NULL = b"\xff\xff\xff\xff"
 YEAR_2000 = 946_684_800_000_000  # Postgres counts microseconds from there
 ROWS_AT_ONCE = 1 << 15  # so that they are laid out within the processor's cache
 PAGES_AT_ONCE = 4096  # by one connection
-PAGES_IN_A_QUERY = 256  # an answer that fits the processor's cache takes the server half the time
+PAGES_IN_A_QUERY = 64  # a larger answer makes the server map fresh memory for each
 MOST_READERS = 4
 # Each type's oid, the layout of its values where they have a fixed one, and its send function.
 TYPES: dict[type[Any], tuple[int, str | None, str]] = {

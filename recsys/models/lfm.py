@@ -1,9 +1,9 @@
 """`lfm`: a user's taste for an item is the dot product of their latent factors."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+from propcache import cached_property
 
 from recsys.arrays import Floats
 from recsys.interactions import Interactions

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+from propcache import cached_property
 
 from recsys.arrays import Flags, Floats, Ints, unit
 from recsys.compiled import kernel

@@ -1,11 +1,11 @@
 """What people rate next: a chain from each item to those rated soon after it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from propcache import cached_property
 
 from recsys.arrays import Floats, Ints, starts_of
 from recsys.blocks import entry_blocks, map_blocks

@@ -1,10 +1,10 @@
 """Models that are the same for everybody: what is liked most, and what is liked lately."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from propcache import cached_property
 
 from recsys.arrays import Doubles, Flags, Floats, Ints, Seconds
 from recsys.clock import Clock

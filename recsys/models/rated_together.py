@@ -5,12 +5,12 @@ B = I − P / diag(P), where P = (XᵀX + λI)⁻¹.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
+from propcache import cached_property
 
 from recsys.arrays import Floats
 from recsys.blocks import map_blocks, row_blocks

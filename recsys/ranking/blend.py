@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from propcache import cached_property
 
 from recsys.blocks import row_blocks
 from recsys.interactions import Interactions

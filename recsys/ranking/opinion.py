@@ -1,9 +1,9 @@
 """What one scorer says about a block of users, worked out once however often it is asked."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from propcache import cached_property
 
 from recsys.arrays import Floats, Ints
 from recsys.errors import BadModel

@@ -13,13 +13,13 @@ import scipy.sparse as sp
 
 from recsys.arrays import Doubles, Floats, Ints, aligned, aligned_zeros
 from recsys.blocks import each_block, entry_blocks, map_blocks, row_blocks
-from recsys.compiled import inlined, kernel, prefetch
+from recsys.compiled import inlined, kernel
 from recsys.progress import steps
+from recsys.simd import prefetch
 from recsys.workers import workers
 
-Blocks: TypeAlias = list[
-    tuple[slice, Any]
-]  # rows, and their starts and columns as workers hold them
+# Rows, and their starts and columns as workers hold them.
+Blocks: TypeAlias = list[tuple[slice, Any]]
 
 AHEAD = 8  # likes, whose vectors are fetched while this one is worked on
 STEPS_PER_SWEEP = 2
@@ -130,7 +130,8 @@ def _solve_rows(
 ) -> float:  # fmt: skip
     """Jacobi-preconditioned conjugate gradients for each row."""
     size, extra, zero, explained = len(base), weight - np.float32(1), np.float32(0), 0.0
-    target, scale, residual, direction, image = np.empty((5, size), np.float32)
+    room = np.empty((5, size), np.float32)  # unpacking it would hide that its rows are contiguous
+    target, scale, residual, direction, image = room[0], room[1], room[2], room[3], room[4]
     for row in range(len(rows)):
         own, x = columns[starts[row] : starts[row + 1]], rows[row]
         if len(own) == 0:
@@ -171,10 +172,13 @@ def _solve_rows(
 @inlined
 def _moments(own: Ints, fixed: Floats, sums: Floats, second: Floats) -> None:
     """sums = Σ v and second = Σ v², factor by factor."""
+    size = fixed.shape[1]
+    for k in range(min(AHEAD, len(own))):
+        prefetch(fixed, own[k] * size)
     sums[:] = 0
     second[:] = 0
     for k in range(len(own)):
-        prefetch(fixed, own[min(k + AHEAD, len(own) - 1)])
+        prefetch(fixed, own[min(k + AHEAD, len(own) - 1)] * size)
         j = np.uint32(own[k])
         for f in range(len(sums)):
             sums[f] += fixed[j, f]
@@ -183,12 +187,18 @@ def _moments(own: Ints, fixed: Floats, sums: Floats, second: Floats) -> None:
 
 @inlined
 def _pull(own: Ints, fixed: Floats, x: Floats, out: Floats) -> None:
-    """out = Σ (v·x) v."""
+    """out = Σ (v·x) v. Four likes at a time, so that none waits for the sum of the one before."""
+    size, last = fixed.shape[1], len(own) - 1
     out[:] = 0
-    for k in range(len(own)):
-        prefetch(fixed, own[min(k + AHEAD, len(own) - 1)])
-        j, dot = np.uint32(own[k]), np.float32(0)
-        for f in range(len(x)):
-            dot += fixed[j, f] * x[f]
-        for f in range(len(x)):
-            out[f] += dot * fixed[j, f]
+    for k in range(0, len(own), 4):
+        for ahead in range(k + AHEAD, min(k + AHEAD + 4, len(own))):
+            prefetch(fixed, own[ahead] * size)
+        a, b = np.uint32(own[k]), np.uint32(own[min(k + 1, last)])
+        c, d = np.uint32(own[min(k + 2, last)]), np.uint32(own[min(k + 3, last)])
+        ta = tb = tc = td = np.float32(0)
+        for f in range(size):
+            ta, tb = ta + fixed[a, f] * x[f], tb + fixed[b, f] * x[f]
+            tc, td = tc + fixed[c, f] * x[f], td + fixed[d, f] * x[f]
+        tb, tc, td = tb * (k + 1 <= last), tc * (k + 2 <= last), td * (k + 3 <= last)
+        for f in range(size):
+            out[f] += ta * fixed[a, f] + tb * fixed[b, f] + tc * fixed[c, f] + td * fixed[d, f]

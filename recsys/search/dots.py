@@ -1,12 +1,15 @@
 """Scores that are dot products of a user's vector with each item's."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recsys.arrays import Floats, Ints, aligned
 from recsys.compiled import kernel
-from recsys.search.shortlist import LANES, Excluded, Shortlist, offer_all
+from recsys.search.products import ROWS, lay_out, multiply, panels_of
+from recsys.search.shortlist import Excluded, Shortlist, new_room, offer_all
+from recsys.simd import RUN
 
-USERS_AT_ONCE = 256  # with ITEMS_AT_ONCE, a tile of scores that stays in the L2 cache
+ROWS_AT_ONCE = 8 * ROWS  # with ITEMS_AT_ONCE, a tile of scores that stays in the L2 cache
 ITEMS_AT_ONCE = 512
 
 
@@ -19,13 +22,13 @@ class Dots:
         lengths = np.linalg.norm(self.vectors, axis=1)
         self.order = np.argsort(-lengths, kind="stable").astype(np.int32)
         self.place = np.argsort(self.order).astype(np.int32)
-        self.longest_first = self.vectors[self.order]
+        self.longest_first = panels_of(self.vectors, self.order)
         self.lengths = lengths[self.order] * np.float32(1.0001)  # room for rounding
 
     def best(self, query: Floats, excluded: Excluded, n: int) -> Shortlist:
-        best = Shortlist.empty(len(query), n)
+        best, query = Shortlist.empty(len(query), n), np.ascontiguousarray(query)
         reach = np.linalg.norm(query, axis=1)
-        blocked = excluded.blocked[self.order] if excluded.blocked.any() else None
+        blocked = excluded.blocked[self.order]
         places = self.place[excluded.columns]
         users = np.arange(len(query), dtype=np.int32)
         for first in range(0, len(self.order), ITEMS_AT_ONCE):
@@ -34,11 +37,9 @@ class Dots:
             if not len(users):
                 break
             span = slice(first, first + ITEMS_AT_ONCE)
-            vectors = self.longest_first[span]
-            if blocked is not None:
-                vectors = vectors * ~blocked[span, None]
+            panels = self.longest_first[first // RUN : span.stop // RUN]
             _search(
-                query, users, vectors, self.order[span], first,
+                query, users, panels, self.order[span], np.flatnonzero(blocked[span]), first,
                 excluded.starts, places, best.items, best.scores,
             )  # fmt: skip
         return best
@@ -50,19 +51,21 @@ class Dots:
 
 @kernel
 def _search(
-    query: Floats, users: Ints, vectors: Floats, labels: Ints, first: int,
-    starts: Ints, places: Ints, items: Ints, scores: Floats,
+    query: Floats, users: Ints, panels: Floats, labels: Ints, blocked: NDArray[np.intp],
+    first: int, starts: Ints, places: Ints, items: Ints, scores: Floats,
 ) -> None:  # fmt: skip
-    """Offer `users` the items at places `first…`, less those at their own excluded `places`."""
-    lanes = np.empty(LANES, np.float32)
-    for begin in range(0, len(users), USERS_AT_ONCE):
-        some = users[begin : begin + USERS_AT_ONCE]
-        tile = np.dot(_gather(query, some), vectors.T)
+    """Offer `users` the items at places `first…`, less the `blocked` among them, and those at
+    their own excluded `places`."""
+    tile, room = np.empty((ROWS_AT_ONCE, ITEMS_AT_ONCE + RUN), np.float32), new_room()
+    for begin in range(0, len(users), ROWS_AT_ONCE):
+        some = users[begin : begin + ROWS_AT_ONCE]
+        multiply(query, some, panels, tile)
         for row, user in enumerate(some):
-            for place in places[starts[user] : starts[user + 1]]:
-                if np.uint32(place - first) < len(vectors):
-                    tile[row, place - first] = 0
-            offer_all(tile[row], labels, items[user], scores[user], lanes)
+            for k in range(starts[user], starts[user + 1]):  # other places go to the spare run
+                tile[row, min(np.uint32(places[np.uint32(k)] - first), np.uint32(len(labels)))] = 0
+            for place in blocked:
+                tile[row, place] = 0
+            offer_all(tile[row, : len(labels)], labels, items[user], scores[user], room)
 
 
 @kernel
@@ -73,35 +76,26 @@ def strongest(
 
     −1 where the item is −1, or no like adds anything.
     """
-    found = np.full(items.shape, -1, np.int32)
+    found, width = np.full(items.shape, -1, np.int32), (items.shape[1] + RUN - 1) // RUN * RUN
+    room = np.zeros((width // RUN, right.shape[1], RUN), np.float32)
+    parts = np.empty((ROWS_AT_ONCE, width), np.float32)
     for user in range(len(items)):
         wanted = np.flatnonzero(items[user] >= 0)
-        if len(wanted) == 0:
-            continue
-        targets = _gather(right, items[user][wanted])
-        most, which = np.zeros(len(wanted), np.float32), np.full(len(wanted), -1, np.int32)
-        for first in range(starts[user], starts[user + 1], ITEMS_AT_ONCE):
-            own = likes[first : min(first + ITEMS_AT_ONCE, starts[user + 1])]
-            parts = np.dot(_gather(left, own), targets.T)
+        targets = room[: (len(wanted) + RUN - 1) // RUN]
+        lay_out(right, items[user][wanted], targets)
+        most, which = np.zeros(width, np.float32), np.full(width, -1, np.int32)
+        for first in range(starts[user], starts[user + 1], ROWS_AT_ONCE):
+            own = likes[first : min(first + ROWS_AT_ONCE, starts[user + 1])]
+            multiply(left, own, targets, parts)
             for j in range(len(own)):
-                share, like, row = shares[first + j], own[j], parts[j]
-                for k in range(len(row)):
-                    part = share * row[k]
+                share, like = shares[first + j], own[j]
+                for k in range(len(targets) * RUN):
+                    part = share * parts[j, k]
                     which[k] = like if part > most[k] else which[k]
-                    most[k] = max(part, most[k])
+                    most[k] = part if part > most[k] else most[k]
         for k in range(len(wanted)):
             found[user, wanted[k]] = which[k]
     return found
-
-
-@kernel
-def _gather(vectors: Floats, rows: Ints) -> Floats:
-    """`vectors[rows]`, several times faster than numba's own indexing."""
-    chosen = np.empty((len(rows), vectors.shape[1]), np.float32)
-    for k, row in enumerate(rows):
-        for f in range(vectors.shape[1]):
-            chosen[k, f] = vectors[row, f]
-    return chosen
 
 
 @kernel

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from recsys.arrays import Flags, Floats, Ints
 from recsys.compiled import inlined, kernel
+from recsys.simd import RUN, above, at_least, count_bits
 
 NO_ITEM = -1
-RUN, LANES = 32, 256
+LANES = 256
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Index(Protocol):
 def best_of(scores: Floats, items: Ints, n: int, floor: float = -np.inf) -> Shortlist:
     """The best of each user's `items`, by the scores beside them that are above `floor`."""
     best = Shortlist.empty(len(scores), n, floor)
-    _offer_rows(scores, items, best.items, best.scores)
+    _offer_rows(np.ascontiguousarray(scores, np.float32), items, best.items, best.scores)
     return best
 
 
@@ -73,56 +75,90 @@ def offer(item: int, score: float, items: Ints, scores: Floats) -> None:
 
 
 @inlined
-def offer_all(offered: Floats, labels: Ints, items: Ints, scores: Floats, lanes: Floats) -> None:
-    """Offer a row of scores. Most runs hold nothing good, which one vector test shows.
-
-    `lanes` is room for LANES numbers.
-    """
-    least = scores[-1]
-    if items[-1] == NO_ITEM:
-        least = max(
-            np.nextafter(least, np.float32(np.inf)), _reached_by(offered, len(items), lanes)
-        )
-    whole = len(offered) - len(offered) % RUN
-    for first in range(0, whole, RUN):
-        good = np.int32(0)
-        for k in range(RUN):
-            good += np.int32(offered[np.uint64(first + k)] >= least)
-        if good:
-            for k in range(first, first + RUN):
-                if offered[np.uint64(k)] >= least:
-                    offer(labels[k], offered[k], items, scores)
-            least = max(least, scores[-1])
-    for k in range(whole, len(offered)):
-        if offered[k] >= least:
+def offer_all(offered: Floats, labels: Ints, items: Ints, scores: Floats, room: Floats) -> None:
+    """Offer a row of scores of distinct items. `room` comes from `new_room`."""
+    if items[0] == NO_ITEM and _fill(offered, labels, items, scores, room):
+        return
+    least = scores[-1] if items[-1] != NO_ITEM else _next(scores[-1])
+    for first in range(0, len(offered), RUN):  # most runs hold nothing good
+        good = _reaching(offered, first, least)
+        while good:
+            k, good = np.uint64(first + trailing_zeros(good)), good & good - 1
             offer(labels[k], offered[k], items, scores)
+            least = max(least, scores[-1])
+
+
+@inlined
+def new_room() -> Floats:
+    return np.empty(2 * (LANES + 2 * RUN), np.float32)
+
+
+@inlined
+def _fill(offered: Floats, labels: Ints, items: Ints, scores: Floats, room: Floats) -> bool:
+    """Fill an empty shortlist, unless over LANES are in the running. An item's place is the
+    count of those above it, which takes no branch that could be mispredicted."""
+    least = max(_next(scores[-1]), _reached_by(offered, len(items), room))
+    found, count = room[len(room) // 2 :].view(np.int32), 0
+    for first in range(0, len(offered), RUN):
+        good = _reaching(offered, first, least)
+        while good:
+            k, good = np.uint64(first + trailing_zeros(good)), good & good - 1
+            room[count], found[count] = offered[k], labels[k]
+            count += 1
+        if count > LANES:
+            return False
+    room[count : count + RUN] = -np.inf
+    for entry in range(count):
+        item, score, place = found[entry], room[entry], 0
+        for first in range(0, count, RUN):
+            place += count_bits(above(room, first, score))
+        while place < len(items) and items[place] != NO_ITEM:  # an equal score is there
+            items[place], item = min(item, items[place]), max(item, items[place])
+            place += 1
+        if place < len(items):
+            items[place], scores[place] = item, score
+    return True
+
+
+@inlined
+def _reaching(offered: Floats, first: int, least: np.float32) -> int:
+    """A bit for each of the run from `first` that reaches `least`."""
+    if first + RUN <= len(offered):
+        return at_least(offered, first, least)
+    good = 0
+    for k in range(first, len(offered)):
+        good |= int(offered[k] >= least) << k - first
+    return good
+
+
+@inlined
+def _next(score: np.float32) -> np.float32:
+    return np.float32(np.nextafter(score, np.float32(np.inf)))
 
 
 @inlined
 def _reached_by(offered: Floats, n: int, lanes: Floats) -> np.float32:
-    """A score that at least n of the offered reach, and few more. It spares an empty shortlist
-    the many insertions that later ones would undo."""
+    """A score that at least n of the offered reach, and few more."""
     width = min(len(offered), LANES)
     if 3 * n > 2 * width:
         return np.float32(-np.inf)
-    for k in range(width):
-        lanes[k] = offered[k]
-    for first in range(width, len(offered) - LANES + 1, LANES):
+    for k in range(LANES):
+        lanes[k] = offered[k] if k < width else 0
+    for first in range(LANES, len(offered) - LANES + 1, LANES):
         for k in range(LANES):
             value = offered[np.uint64(first + k)]
             lanes[k] = value if value > lanes[k] else lanes[k]
-    # Bisect on the bits of the lanes' maxima: those of positive floats rise with their value.
-    bits, low = lanes.view(np.int32), np.int32(0)
+    low = np.int32(0)  # Bisect on bits: those of positive floats rise with their value.
     for bit in range(30, 13, -1):
-        trial, reach = np.int32(low | 1 << bit), np.int32(0)
-        for k in range(width):
-            reach += np.int32(bits[k] >= trial)
+        trial, reach = np.int32(low | 1 << bit), 0
+        for first in range(0, LANES, RUN):
+            reach += count_bits(at_least(lanes, first, np.int32(trial).view(np.float32)))
         low = trial if reach >= n else low
     return np.int32(low).view(np.float32) if low else np.float32(-np.inf)
 
 
 @kernel
 def _offer_rows(offered: Floats, labels: Ints, items: Ints, scores: Floats) -> None:
-    lanes = np.empty(LANES, np.float32)
+    room = new_room()
     for user in range(len(offered)):
-        offer_all(offered[user], labels[user], items[user], scores[user], lanes)
+        offer_all(offered[user], labels[user], items[user], scores[user], room)

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from recsys.arrays import Floats, Ints
 from recsys.compiled import kernel
-from recsys.search.shortlist import LANES, Excluded, Shortlist, offer, offer_all
+from recsys.search.shortlist import Excluded, Shortlist, new_room, offer, offer_all
 
 Rows: TypeAlias = tuple[Ints, Ints, Floats]  # a CSR matrix: starts, columns, values
 
@@ -60,7 +60,7 @@ def _search(
     query: Rows, table: Rows, empty: Floats, starts: Ints, excluded: Ints,
     items: Ints, scores: Floats,
 ) -> None:  # fmt: skip
-    lanes = np.empty(LANES, np.float32)
+    room = new_room()
     totals, labels = empty.copy(), np.arange(len(empty)).astype(np.int32)
     for user in range(len(items)):
         own, best, best_scores = (
@@ -72,7 +72,7 @@ def _search(
         for item in own:
             totals[item] = empty[item]
         if 8 * work > len(totals):  # a pass over all items is faster than finding the touched
-            offer_all(totals, labels, best, best_scores, lanes)
+            offer_all(totals, labels, best, best_scores, room)
             for item in range(len(totals)):
                 totals[item] = empty[item]
             continue

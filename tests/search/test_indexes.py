@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from recsys.arrays import unit
 from recsys.search.dots import Dots, strongest
 from recsys.search.neighbours import Neighbours
+from recsys.search.products import multiply, panels_of
 from recsys.search.shared import Shared
 from recsys.search.shortlist import Excluded, best_of
 from recsys.search.sums import Sums
@@ -83,6 +84,17 @@ def test_neighbours_are_the_nearest_by_cosine_and_never_the_user(pool):
     assert np.take_along_axis(cosines, found.items, 1)[real] == pytest.approx(
         expected[real], abs=1e-5
     )
+
+
+@given(st.integers(1, 20), st.integers(1, 100), st.integers(1, 70))
+def test_the_tiled_product_is_the_plain_one(users, items, factors):
+    random = np.random.default_rng(0)
+    left, right = (random.integers(-9, 10, (n, factors)).astype("f4") for n in (30, 200))
+    rows = random.integers(30, size=users, dtype=np.int32)
+    columns = random.integers(200, size=items, dtype=np.int32)
+    out = np.empty((24, 128), np.float32)
+    multiply(left, rows, panels_of(right, columns), out)
+    assert np.array_equal(out[:users, :items], left[rows] @ right[columns].T)
 
 
 def test_the_strongest_like_is_the_one_with_the_largest_part():

@@ -5,9 +5,9 @@ import sys
 import sqlalchemy as sa
 from alembic import context
 
+from recsys.db.connecting import connect
 from recsys.db.database import Database
-from recsys.db.schema import VERSION_TABLE
-from recsys.db.store import connect
+from recsys.db.schema.tables import VERSION_TABLE
 from recsys.errors import RecsysError
 from recsys.settings import Settings
 

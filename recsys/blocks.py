@@ -46,9 +46,11 @@ def threads(limit: int | None = None) -> Iterator[None]:
             torch.set_num_threads(callers_count)
 
 
-def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
+def map_blocks(
+    work: Callable[[Block], Result], blocks: Iterable[Block], most_threads: int = sys.maxsize
+) -> Iterator[Result]:
     """Yield `work(block)` in order. Only a few results wait, so memory stays bounded."""
-    count, rest = thread_count(), iter(blocks)
+    count, rest = min(thread_count(), most_threads), iter(blocks)
     first = list(islice(rest, 2))
     blocks = chain(first, rest)
     if count == 1 or len(first) < 2:

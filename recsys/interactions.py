@@ -57,13 +57,14 @@ class Interactions:
         parts: list[Any] = [np.empty(len(ratings), t) for t in (np.int32, np.float32, np.uint32)]
         free = starts.copy()
 
-        def plain(k: int) -> tuple[Ints, Ints, Floats, Seconds]:
-            values = batches[k]["rating"].cast(pa.float32())
-            numbers = values.to_numpy(zero_copy_only=False, writable=True)
-            return rows[k](), places[k](), numbers, _seconds(batches[k]["rated_at"])
+        def deal(chunk: tuple[int, NDArray[np.intp]]) -> None:
+            k, claimed = chunk
+            values = batches[k]["rating"].cast(pa.float32()).to_numpy(zero_copy_only=False)
+            given = places[k](), values, _seconds(batches[k]["rated_at"])
+            for part, entries in zip(parts, given, strict=True):
+                part[claimed] = entries
 
-        for chunk in map_blocks(plain, range(len(batches))):
-            _deal(free, *chunk, *parts)
+        each_block(deal, enumerate(_claim(free, part()) for part in rows))
 
         def sort_by_time(block: slice) -> None:
             span = slice(starts[block.start], starts[block.stop])
@@ -206,15 +207,13 @@ def _seconds(times: pa.Array) -> Seconds:
 
 
 @kernel
-def _deal(
-    free: Ints, rows: Ints, columns: Ints, values: Floats, times: Seconds,
-    all_columns: Ints, all_values: Floats, all_times: Seconds,
-) -> None:  # fmt: skip
-    """Put each entry in its row's next `free` place."""
+def _claim(free: Ints, rows: Ints) -> NDArray[np.intp]:
+    """For each entry, its row's next `free` place."""
+    places = np.empty(len(rows), np.intp)
     for k, row in enumerate(rows):
-        place = free[row]
-        all_columns[place], all_values[place], all_times[place] = columns[k], values[k], times[k]
+        places[k] = free[row]
         free[row] += 1
+    return places
 
 
 @kernel

@@ -1,38 +1,57 @@
 """Moves many rows at once, as Arrow tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import sqlalchemy as sa
 
-if TYPE_CHECKING:
-    from recsys.db.database import Database
+from recsys.blocks import map_blocks
+from recsys.db.database import Database
+
+Block = TypeVar("Block")
+Batch = tuple[str, Any]  # a statement, and its rows as the driver takes them
+MOST_READERS = 4
 
 
 class Bulk(ABC):
-    def __init__(self, database: "Database") -> None:
-        self.database = database
+    bytes_at_once: int  # of Arrow rows, in one transaction of a run's results
+
+    def __init__(self, db: Database) -> None:
+        self.db = db
 
     @abstractmethod
-    def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[Any]:
+    def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
         """Batches for `insert`. A list column is an array, a vector, or a ranked list's rows."""
 
     @abstractmethod
-    def insert(self, connection: sa.Connection, batch: Any) -> None: ...
+    def insert(self, connection: sa.Connection, batches: Iterable[Batch]) -> None: ...
 
     @abstractmethod
-    def read_coded(
-        self, connection: sa.Connection, table: sa.Table, where: sa.ColumnElement[bool] | None
-    ) -> pa.Table:
-        """Ratings, with ids dictionary-encoded. Given a `where`, any selectable will do."""
-
     def read_ratings(
-        self, connection: sa.Connection, table: sa.Table, where: sa.ColumnElement[bool] | None
+        self, connection: sa.Connection, table: sa.Table, users: Sequence[Any] | None
     ) -> pa.Table:
-        """The same, with plain ids."""
-        coded = self.read_coded(connection, table, where)
-        return coded.cast(
-            pa.schema({f.name: getattr(f.type, "value_type", f.type) for f in coded.schema})
-        )
+        """Of some users or all, with ids dictionary-encoded.
+
+        It must be the transaction's first read, so that other connections can share the work.
+        """
+
+
+def read_blocks(
+    readers: Sequence[Any], read: Callable[[Any, Block], pa.Table], blocks: Iterable[Block]
+) -> pa.Table:
+    """Each block by whichever of the connections is free."""
+    free: SimpleQueue[Any] = SimpleQueue()
+    for reader in readers:
+        free.put(reader)
+
+    def work(block: Block) -> pa.Table:
+        reader = free.get()
+        try:
+            return read(reader, block)
+        finally:
+            free.put(reader)
+
+    return pa.concat_tables(map_blocks(work, blocks, len(readers)))

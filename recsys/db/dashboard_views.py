@@ -5,8 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from recsys.db.columns import TIME
 from recsys.db.lookups import Found
+from recsys.db.schema.columns import TIME
 from recsys.db.store import Store
 
 PREFIX = "dashboard_"

@@ -7,16 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import sqlalchemy as sa
 
 from recsys.errors import RecsysError, TryLater, Unreachable
 from recsys.settings import Settings
-
-if TYPE_CHECKING:
-    from recsys.db.bulk import Bulk
 
 Result = TypeVar("Result")
 log = logging.getLogger("recsys")
@@ -137,10 +134,6 @@ class Database(ABC):
     def exists(self) -> bool:
         """False where merely connecting would create the database."""
         return True
-
-    @property
-    @abstractmethod
-    def bulk(self) -> "Bulk": ...
 
     @abstractmethod
     def _begin(self, connection: sa.Connection, write: bool, wait: float) -> None: ...

@@ -25,10 +25,9 @@ class Histories:
 def read_histories(
     store: Store, connection: sa.Connection, users: Sequence[Any] | None = None
 ) -> Histories:
-    """Of some users, or of all."""
+    """Of some users, or of all. It must be the first read of its transaction."""
     db, t = store.db, store.tables
-    chosen = None if users is None else db.among(t.ratings.c.user_id, users)
-    ratings = db.bulk.read_coded(connection, t.ratings, chosen)
+    ratings = store.bulk.read_ratings(connection, t.ratings, users)
     forgotten = forgotten_users(store, connection)
     ratings = without_users(ratings, forgotten)
     hidden = sa.select(t.hidden_items.c.user_id, t.hidden_items.c.item_id).where(

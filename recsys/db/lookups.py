@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from recsys.db.columns import VECTOR
+from recsys.db.schema.columns import VECTOR
 from recsys.db.store import Store
 from recsys.settings.section import IdType
 

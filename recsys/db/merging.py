@@ -173,11 +173,10 @@ def _fill(
     store: Store, connection: sa.Connection, table: sa.Table, rows: pa.Table, name: str = ""
 ) -> None:
     """The next rows are encoded while the database takes these."""
-    bulk = store.db.bulk
+    bulk = store.bulk
     plain = pa.schema({f.name: getattr(f.type, "value_type", f.type) for f in rows.schema})
     blocks = row_blocks(len(rows), ROWS_AT_ONCE)
     with stage(f"Writing {name or table.name}".replace("_", " "), len(blocks)) as writing:
         for batches in map_blocks(lambda at: list(bulk.pack(table, rows[at].cast(plain))), blocks):
-            for batch in batches:
-                bulk.insert(connection, batch)
+            bulk.insert(connection, batches)
             writing.advance()

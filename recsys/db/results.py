@@ -1,6 +1,7 @@
 """Writes a run's results, and reads its models back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import sqlalchemy as sa
@@ -13,34 +14,41 @@ from recsys.db.store import Store
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from recsys.db.bulk import Batch
+
 Rows: TypeAlias = Sequence[tuple[str, "pa.Table"]]  # each for the table of that name
 PART_BYTES = 16 << 20
+MOST_PACKERS = 3  # enough to keep one connection busy
 
 
-def pack(store: Store, run_id: int, rows: Rows, constants: Mapping[str, Any] = {}) -> list[Any]:
-    """Batches, ready to insert. Each of `constants` fills its column in the tables that have it."""
+def pack(store: Store, run_id: int, rows: Rows, fresh: bool = False) -> list["Batch"]:
+    """Batches, ready to insert."""
     import pyarrow as pa
 
-    batches: list[Any] = []
+    batches: list[Batch] = []
     for name, part in rows:
         table = store.tables[name]
-        for column, value in {"run_id": run_id, **constants}.items():
+        for column, value in {"run_id": run_id, "fresh": fresh, "replaced": False}.items():
             if column in table.c:
                 part = part.append_column(column, pa.repeat(value, len(part)))
-        batches += store.db.bulk.pack(table, part)
+        batches += store.bulk.pack(table, part)
     return batches
 
 
-def write(lease: Lease, run_id: int, rows: Rows) -> None:
-    """Add to a run that is not live yet, in one short transaction."""
-    batches = pack(lease.store, run_id, rows, {"fresh": False, "replaced": False})
+def write(lease: Lease, run_id: int, blocks: Iterable[Rows]) -> None:
+    """Add to a run that is not live yet, in short transactions, while the next are packed."""
+    from recsys.blocks import map_blocks
 
-    def add(connection: sa.Connection) -> None:
-        for batch in batches:
-            lease.store.db.bulk.insert(connection, batch)
-        lease.confirm(connection)
+    def packed(rows: Rows) -> tuple[list["Batch"], int]:
+        return pack(lease.store, run_id, rows), sum(part.nbytes for _, part in rows)
 
-    _write_once(lease.store, add)
+    waiting, size = list["Batch"](), 0
+    for batches, more in map_blocks(packed, blocks, MOST_PACKERS):
+        waiting, size = waiting + batches, size + more
+        if size >= lease.store.bulk.bytes_at_once:
+            _commit(lease, waiting)
+            waiting, size = [], 0
+    _commit(lease, waiting)
 
 
 def note(
@@ -56,12 +64,12 @@ def note(
     lease.store.db.write(add)
 
 
-def pack_fresh(store: Store, run_id: int, rows: Rows) -> list[Any]:
-    return pack(store, run_id, rows, {"fresh": True, "replaced": False})
-
-
 def replace(
-    store: Store, connection: sa.Connection, run_id: int, users: Sequence[Any], batches: list[Any]
+    store: Store,
+    connection: sa.Connection,
+    run_id: int,
+    users: Sequence[Any],
+    batches: list["Batch"],
 ) -> None:
     """Give these users new results, or none. The lists of `train` stay, out of sight."""
     for table in store.tables.per_user:
@@ -71,19 +79,14 @@ def replace(
             connection.execute(table.update().where(*own, ~table.c.replaced).values(replaced=True))
         else:
             connection.execute(table.delete().where(*own))
-    for batch in batches:
-        store.db.bulk.insert(connection, batch)
+    store.bulk.insert(connection, batches)
 
 
-def model_parts(data: bytes) -> list["pa.Table"]:
+def model_rows(data: bytes) -> Iterator[tuple[str, "pa.Table"]]:
     import pyarrow as pa
 
-    pieces = (data[first : first + PART_BYTES] for first in range(0, len(data), PART_BYTES))
-    return [pa.table({"part": [part], "data": [piece]}) for part, piece in enumerate(pieces)]
-
-
-def write_models(lease: Lease, run_id: int, data: bytes) -> None:
-    write(lease, run_id, [(lease.store.tables.models.name, part) for part in model_parts(data)])
+    for part, first in enumerate(range(0, len(data), PART_BYTES)):
+        yield "run_models", pa.table({"part": [part], "data": [data[first : first + PART_BYTES]]})
 
 
 def read_models(store: Store, connection: sa.Connection, run_id: int) -> bytes:
@@ -96,21 +99,21 @@ def read_models(store: Store, connection: sa.Connection, run_id: int) -> bytes:
 def rewrite_models(store: Store, connection: sa.Connection, run_id: int, data: bytes) -> None:
     models = store.tables.models
     connection.execute(models.delete().where(models.c.run_id == run_id))
-    for batch in pack(store, run_id, [(models.name, part) for part in model_parts(data)]):
-        store.db.bulk.insert(connection, batch)
+    store.bulk.insert(connection, pack(store, run_id, list(model_rows(data))))
 
 
-def _write_once(store: Store, add: Any) -> None:
+def _commit(lease: Lease, batches: list["Batch"]) -> None:
     """A repeated attempt finds its keys taken if the first one committed after all."""
     attempts = 0
 
-    def counted(connection: sa.Connection) -> None:
+    def add(connection: sa.Connection) -> None:
         nonlocal attempts
         attempts += 1
-        add(connection)
+        lease.store.bulk.insert(connection, sorted(batches, key=itemgetter(0)))
+        lease.confirm(connection)
 
     try:
-        store.db.write(counted)
+        lease.store.db.write(add)
     except Duplicate:
         if attempts == 1:
             raise

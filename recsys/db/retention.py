@@ -30,7 +30,9 @@ def _delete_leftovers(store: Store) -> None:
                 if _delete_some(store, connection, table, run_id):
                     break
             time.sleep(0.05)  # SQLite's waiting writers only poll, so they need a gap
-    db.reclaim([*t.results, t.queue, t.changed_users, t.state, t.leases, t.runs])
+    db.reclaim(
+        [*{table for _, table in spent}, t.queue, t.changed_users, t.state, t.leases, t.runs]
+    )
 
 
 def sweep_after_failure(store: Store) -> None:

@@ -4,16 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from recsys.db.database import Database
-from recsys.db.store import connect
-from recsys.errors import BadSettings, RecsysError, Unreachable
-from recsys.settings import Settings
+from recsys.errors import BadSettings, RecsysError
 from recsys.settings.section import IdType
 from recsys.settings.source import SourceTable
 
@@ -111,48 +108,6 @@ class Source(ABC):
     @abstractmethod
     def _fault(self, error: Any) -> tuple[type[RecsysError], str] | None:
         """The kind and the remedy of an error that lies in the table or query."""
-
-
-@contextmanager
-def open_source(settings: Settings, address: str | None) -> Iterator[Source]:
-    """The database at `address`, or else the one that holds our tables."""
-    try:
-        with connect(settings, address) as db:
-            if not db.exists():
-                raise Unreachable(f"{db} does not exist. Check the setting db.")
-            db.read(lambda connection: None)  # waits out a brief outage
-            with db.reading() as connection:
-                if db.arrays:
-                    from recsys.db.source_postgres import PostgresSource
-
-                    yield PostgresSource(db, connection)
-                else:
-                    from recsys.db.source_sqlite import SqliteSource
-
-                    yield SqliteSource(db, connection)
-    except (Unreachable, BadSettings) as error:
-        if address:
-            message = str(error).replace("The database URL", "The URL in source.db")
-            error.args = (message.replace("the setting db", "the setting source.db"),)
-        raise
-
-
-def without_password(settings: Settings, address: str) -> str:
-    with connect(settings, address) as db:
-        url = db.url
-    secrets = [key for key in url.query if "password" in key]
-    if url.password is None and not secrets:
-        return address
-    bare = sa.URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
-    return str(bare.set(query=url.difference_update_query(secrets).query))
-
-
-def with_full_path(address: str) -> str:
-    """The same database from any folder, such as the one that cron starts a job in."""
-    url = sa.make_url(address)
-    if url.get_backend_name() != "sqlite" or not url.database:
-        return address
-    return str(url.set(database=str(Path(url.database).expanduser().absolute())))
 
 
 def quoted(name: str) -> str:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
+from propcache import cached_property
 
+from recsys.db.connecting import connect
 from recsys.db.database import Database
-from recsys.db.schema import REVISION, VERSION_TABLE, Tables
+from recsys.db.schema.tables import REVISION, VERSION_TABLE, Tables
 from recsys.errors import BadSettings, WrongSchema
 from recsys.settings import Settings
 from recsys.settings.section import IdType
@@ -16,7 +18,7 @@ from recsys.settings.section import IdType
 if TYPE_CHECKING:
     import pyarrow as pa
 
-URL_FORMS = "postgresql://user:password@host/database or sqlite:///path/to/file.db"
+    from recsys.db.bulk import Bulk
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,16 @@ class Store:
 
     db: Database
     tables: Tables
+
+    @cached_property
+    def bulk(self) -> "Bulk":
+        if self.db.arrays:
+            from recsys.db.postgres.bulk import PostgresBulk
+
+            return PostgresBulk(self.db)
+        from recsys.db.sqlite.bulk import SqliteBulk
+
+        return SqliteBulk(self.db)
 
     def state(self, connection: sa.Connection) -> sa.Row[Any]:
         return connection.execute(sa.select(self.tables.state)).one()
@@ -38,35 +50,7 @@ class Store:
         return connection.execute(sa.select(self.tables.state).with_for_update()).one()
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: "pa.Table") -> None:
-        for batch in self.db.bulk.pack(table, rows):
-            self.db.bulk.insert(connection, batch)
-
-
-@contextmanager
-def connect(settings: Settings, address: str | None = None) -> Iterator[Database]:
-    """The database of the setting `db`, or the one at `address`."""
-    try:
-        url = sa.make_url(address or settings.db)
-    except (sa.exc.ArgumentError, ValueError):
-        raise BadSettings(f"The database URL cannot be read. Write {URL_FORMS}.") from None
-    # What follows a bare @ is the rest of the password, which no message may show.
-    if url.password and "@" in (address or settings.db).partition("@")[2].split("=")[0]:
-        raise BadSettings("The database URL has a second @. In a password, write it as %40.")
-    database: Database
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        from recsys.db.postgres import Postgres
-
-        database = Postgres(url, settings)
-    elif url.get_backend_name() == "sqlite" and url.database and not url.host:
-        from recsys.db.sqlite import Sqlite
-
-        database = Sqlite(url.set(drivername="sqlite"), settings)
-    else:
-        raise BadSettings(f"The database URL is not one that recsys can use. Write {URL_FORMS}.")
-    try:
-        yield database
-    finally:
-        database.engine.dispose()
+        self.bulk.insert(connection, self.bulk.pack(table, rows))
 
 
 @contextmanager

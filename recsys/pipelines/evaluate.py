@@ -15,10 +15,10 @@ from recsys.interactions import Interactions
 from recsys.models.contract import Model
 from recsys.models.lfm_sgd import has_samples
 from recsys.models.sources import BASELINES, model_named
-from recsys.pipelines.fitting import K, check_trainable, fit_blends
 from recsys.pipelines.in_memory import as_interactions
 from recsys.pipelines.load import Rows
-from recsys.pipelines.reading import read_inputs
+from recsys.pipelines.run.fitting import K, check_trainable, fit_blends
+from recsys.pipelines.run.reading import read_inputs
 from recsys.progress import stage
 from recsys.ranking.blend import BLEND
 from recsys.settings import Settings

@@ -16,7 +16,7 @@ GIVE_WAY_SECONDS = 0.5
 
 def forget(settings: Settings, *users: object) -> int:
     """Returns the number of ratings erased. A user who is not here yet is kept out too."""
-    from recsys.pipelines.serving import scrub
+    from recsys.pipelines.run.serving import scrub
 
     def erase(connection: sa.Connection) -> int:
         store.lock_state(connection)

@@ -18,11 +18,11 @@ from recsys.errors import BadData, BadSettings, UnknownId
 from recsys.interactions import Interactions, places_of
 from recsys.models.contract import HasUserVectors, Model
 from recsys.models.sources import model_named
-from recsys.pipelines.fitting import Fitted, fit_blends
-from recsys.pipelines.item_rows import item_vectors, main_vectors
+from recsys.pipelines.intake.scales import NO_RATINGS, settle_scale
 from recsys.pipelines.load import Rows, read_items, read_ratings
-from recsys.pipelines.scales import NO_RATINGS, settle_scale
-from recsys.pipelines.serving import SPARE
+from recsys.pipelines.run.fitting import Fitted, fit_blends
+from recsys.pipelines.run.item_rows import item_vectors, main_vectors
+from recsys.pipelines.run.serving import SPARE
 from recsys.ranking.blend import Blend, Recommendations, recommend
 from recsys.ranking.exclusions import Exclusions
 from recsys.ranking.lists import Lists

@@ -7,9 +7,10 @@ from os import PathLike
 from pathlib import Path
 
 from recsys.data.source_tables import ROLES, guess_columns
-from recsys.db.source import Source, open_source, with_full_path, without_password
+from recsys.db.connecting import open_source, with_full_path, without_password
+from recsys.db.source import Source
 from recsys.errors import CannotWrite
-from recsys.pipelines.mirror_reading import Described, declared_id_types
+from recsys.pipelines.intake.snapshot import Described, declared_id_types
 from recsys.settings import DEFAULT_FILE, Settings
 from recsys.settings.source import ItemsTable, RatingsTable, SourceTable
 

@@ -17,10 +17,11 @@ from recsys.data.duplicates import one_per_item, take_one_per_pair
 from recsys.data.ids import as_id_type, infer_id_type
 from recsys.data.movielens import read_movielens
 from recsys.db import erasure, inputs, scales
+from recsys.db.connecting import connect
 from recsys.db.merging import Tally, merge_items, merge_ratings
-from recsys.db.store import Store, connect, find_store, upgrade
+from recsys.db.store import Store, find_store, upgrade
 from recsys.errors import BadData, BadSettings, MissingInput
-from recsys.pipelines.scales import fit_to_scale, settle_scale
+from recsys.pipelines.intake.scales import fit_to_scale, settle_scale
 from recsys.progress import stage
 from recsys.scale import Scale
 from recsys.settings import Settings

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from recsys.db.connecting import connect
 from recsys.db.database import Locked
-from recsys.db.schema import REVISION
-from recsys.db.store import connect, upgrade, version_of
+from recsys.db.schema.tables import REVISION
+from recsys.db.store import upgrade, version_of
 from recsys.errors import TryLater
 from recsys.settings import Settings
 

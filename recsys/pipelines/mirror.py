@@ -11,15 +11,17 @@ import sqlalchemy as sa
 from recsys.blocks import threads
 from recsys.data.duplicates import one_per_item
 from recsys.db import inputs, mirror_records, scales
+from recsys.db.connecting import connect
 from recsys.db.leases import Lease
 from recsys.db.merging import Tally, category_pairs
 from recsys.db.mirror_records import Progress
-from recsys.db.store import Store, connect, find_store
+from recsys.db.store import Store, find_store
 from recsys.errors import BadData, BadSettings
-from recsys.pipelines import load, mirror_ratings
+from recsys.pipelines import load
+from recsys.pipelines.intake import reconciling
+from recsys.pipelines.intake.scales import on_one_scale, settle_source_scale
+from recsys.pipelines.intake.snapshot import Snapshot, read_newest, read_whole
 from recsys.pipelines.load import Loaded
-from recsys.pipelines.mirror_reading import Snapshot, read_newest, read_whole
-from recsys.pipelines.scales import on_one_scale, settle_source_scale
 from recsys.progress import stage
 from recsys.settings import Settings
 
@@ -86,8 +88,8 @@ def before_refresh(store: Store) -> None:
                 return  # A whole mirror came between, and may know better.
             known = inputs.forgotten_users(store, connection)
             parts = on_one_scale(snapshot.ratings, scales.read(store, connection).scale)
-            given = mirror_ratings.numbered(store, parts, known)
-            mirror_ratings.reconcile(store, connection, given, whole=False)
+            given = reconciling.numbered(store, parts, known)
+            reconciling.reconcile(store, connection, given, whole=False)
             if snapshot.progress != before:
                 mirror_records.write_progress(store, connection, snapshot.progress)
             load.finish(store, connection, scales.Settled(), known, analyse=False)
@@ -107,15 +109,15 @@ def _write(
     catalogue = {key: load.in_id_types(store, rows) for key, rows in snapshot.catalogue.items()}
     if snapshot.ratings:
         snapshot.ratings = on_one_scale(snapshot.ratings, settled.scale)
-        given = mirror_ratings.numbered(store, snapshot.ratings, known)
+        given = reconciling.numbered(store, snapshot.ratings, known)
         if not force:
             _check_overlap(given.items, catalogue)
         if created or replace:
-            tally = mirror_ratings.take_over(store, connection, given, created)
+            tally = reconciling.take_over(store, connection, given, created)
             held = tally.changed + tally.unchanged + tally.deleted
         else:
             mirror_records.spare_the_log(store, connection)
-            tally, held = mirror_ratings.reconcile(store, connection, given, whole=True)
+            tally, held = reconciling.reconcile(store, connection, given, whole=True)
         if not force and _shrank(held, len(given.rows)):
             raise BadData(f"The ratings would go from {held:,} to {len(given.rows):,}. {FORCE}")
         counts = given.duplicates, given.forgotten, given.rows["rating"].null_count

@@ -9,7 +9,7 @@ from recsys.db import changes, inputs, results, retention, runs
 from recsys.db.leases import Lease, leased
 from recsys.db.store import Store, open_store
 from recsys.errors import BadData, BadModel, BadSettings, NotAllowed, RecsysError, Unreachable
-from recsys.pipelines.open_run import tidying
+from recsys.pipelines.run.lifetime import tidying
 from recsys.progress import log_run
 from recsys.settings import Settings
 
@@ -48,7 +48,7 @@ def _catch_up(lease: Lease) -> Refreshed:
     # Most minutes have nothing to do, and should not pay for these.
     from recsys.blocks import threads
     from recsys.models.packing import unpack
-    from recsys.pipelines.catch_up import catch_up
+    from recsys.pipelines.run.catch_up import catch_up
 
     store = lease.store
 

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from recsys.dashboard.superset import bundle
 from recsys.db import dashboard_views
-from recsys.db.store import connect, open_store
+from recsys.db.connecting import connect
+from recsys.db.store import open_store
 from recsys.errors import BadSettings
 from recsys.outputs import written
 from recsys.settings import Settings

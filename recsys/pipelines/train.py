@@ -19,13 +19,13 @@ from recsys.evaluation.metrics import Metric, variety
 from recsys.interactions import Interactions
 from recsys.models.contract import Model
 from recsys.models.sources import model_named
-from recsys.pipelines.catch_up import catch_up
-from recsys.pipelines.fitting import Fitted, K, fit_blends
 from recsys.pipelines.history import Run, describe
-from recsys.pipelines.open_run import open_run
-from recsys.pipelines.reading import Inputs, read_inputs
-from recsys.pipelines.serving import Serving, scrub
-from recsys.pipelines.writing import write_results
+from recsys.pipelines.run.catch_up import catch_up
+from recsys.pipelines.run.fitting import Fitted, K, fit_blends
+from recsys.pipelines.run.lifetime import open_run
+from recsys.pipelines.run.reading import Inputs, read_inputs
+from recsys.pipelines.run.serving import Serving, scrub
+from recsys.pipelines.run.writing import write_results
 from recsys.progress import Timings
 from recsys.ranking.blend import recommend
 from recsys.settings import Settings

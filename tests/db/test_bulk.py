@@ -1,15 +1,18 @@
 """What goes into a database in bulk comes out the same."""
 
 from datetime import UTC, datetime
+from itertools import count
 
 import pyarrow as pa
 import pytest
+import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recsys.db import postgres_bulk, sqlite_bulk
+from recsys.db.postgres import reading as postgres_reading
+from recsys.db.sqlite import reading as sqlite_reading
 from recsys.db.store import open_store
-from tests.sites import sample
+from tests.sites import sample, sqlite_only
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12)
 TIMES = st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1), timezones=st.just(UTC))
@@ -39,7 +42,8 @@ def test_ratings_make_the_round_trip(site):
             connection.execute(table.delete())
             schema = pa.schema(zip(table.c.keys(), KINDS, strict=True))
             store.insert(connection, table, pa.Table.from_pylist(records, schema))
-            found = store.db.bulk.read_ratings(connection, table, None).to_pylist()
+        with store.db.reading() as connection:
+            found = store.bulk.read_ratings(connection, table, None).to_pylist()
         assert {tuple(row.values()) for row in found} == {
             key + facts for key, facts in rows.items()
         }
@@ -48,15 +52,68 @@ def test_ratings_make_the_round_trip(site):
         check()
 
 
-@pytest.mark.parametrize("id_type", ["bigint", "text"])
-def test_a_table_read_in_ranges_is_whole_and_from_one_snapshot(site, id_type, monkeypatch):
-    monkeypatch.setattr(postgres_bulk, "PAGES_AT_ONCE", 7)
-    monkeypatch.setattr(postgres_bulk, "PAGES_IN_A_QUERY", 3)
-    monkeypatch.setattr(sqlite_bulk, "ROWS_IN_A_QUERY", 500)
+@pytest.fixture
+def small_ranges(monkeypatch):
+    monkeypatch.setattr(postgres_reading, "PAGES_AT_ONCE", 7)
+    monkeypatch.setattr(postgres_reading, "PAGES_IN_A_QUERY", 3)
+    monkeypatch.setattr(sqlite_reading, "ROWS_IN_A_QUERY", 500)
+
+
+def read_all(store, connection):
+    found = store.bulk.read_ratings(connection, store.tables.ratings, None)
+    return sorted(tuple(row.values())[:3] for row in found.to_pylist())
+
+
+@pytest.mark.parametrize("id_type", ["bigint", "integer", "text"])
+@pytest.mark.parametrize("reads_before_the_commit", [0, 3])
+def test_a_table_read_in_ranges_is_whole_and_from_one_snapshot(
+    site, id_type, reads_before_the_commit, small_ranges, monkeypatch
+):
     site.load(sample()[0], None, f"--set=user_id_type={id_type}")
+    expected, reads = sorted(site.sql("SELECT user_id, item_id, rating FROM ratings")), count()
+    owner, name = (postgres_reading.Columns, "read") if site.postgres else (sqlite_reading, "read")
+    read = getattr(owner, name)
+
+    def read_after_a_commit(*arguments):
+        if next(reads) == reads_before_the_commit:
+            site.sql("UPDATE ratings SET rating = 1")
+        return read(*arguments)
+
+    monkeypatch.setattr(owner, name, read_after_a_commit)
+    with open_store(site.settings()) as store, store.db.reading() as connection:
+        assert read_all(store, connection) == expected
+    assert site.one("SELECT max(rating) FROM ratings") == 1
+
+
+@sqlite_only
+def test_a_commit_while_the_readers_gather_leaves_the_read_to_one(site, small_ranges):
+    site.load(sample()[0])
     expected = sorted(site.sql("SELECT user_id, item_id, rating FROM ratings"))
     with open_store(site.settings()) as store, store.db.reading() as connection:
-        store.state(connection)
-        site.sql("UPDATE ratings SET rating = 1")
-        found = store.db.bulk.read_ratings(connection, store.tables.ratings, None)
-    assert sorted(tuple(row.values())[:3] for row in found.to_pylist()) == expected
+        change = "UPDATE ratings SET rating = 1"
+        sa.event.listen(connection, "after_execute", lambda *_: site.sql(change), once=True)
+        assert read_all(store, connection) == expected
+
+
+@pytest.mark.parametrize("odd", [-1, 2**31 - 1, 2**31, 2**32 + 5, -(2**63), 2**63 - 1])
+@pytest.mark.parametrize("values", ["?, 7", "7, ?"])
+def test_one_id_of_any_size_among_small_ones_comes_back(site, odd, values, small_ranges):
+    site.load(sample()[0])
+    site.sql(f"INSERT INTO ratings VALUES ({values}, 2.25, NULL)", odd)
+    with open_store(site.settings()) as store, store.db.reading() as connection:
+        found = read_all(store, connection)
+    assert found == sorted(site.sql("SELECT user_id, item_id, rating FROM ratings"))
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    "spelling",
+    ["2024-03-01T10:30:00Z", "2024-03-01 10:30", "2024-03-01T12:30:00+02:00", "2460370.9375",
+     "2024-02-30 10:30:00", "2024-03-01 10:30:00.000000001", "2024-03-01 10:30:00 z"],
+)  # fmt: skip
+def test_a_time_is_read_as_sqlite_reads_it(site, spelling):
+    site.run("migrate")
+    site.sql("INSERT INTO ratings VALUES (1, 1, NULL, ?), (1, 2, 9e999, NULL)", spelling)
+    with open_store(site.settings()) as store, store.db.reading() as connection:
+        found = store.bulk.read_ratings(connection, store.tables.ratings, [1])
+    assert found["rated_at"].to_pylist() == [datetime(2024, 3, 1, 10, 30, tzinfo=UTC), None]

@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from recsys.db.schema import REVISION, VERSION_TABLE
+from recsys.db.schema.tables import REVISION, VERSION_TABLE
 from recsys.db.store import open_store
 from tests.sites import RECSYS, postgres_only, sample, sqlite_only
 

@@ -7,7 +7,7 @@ from recsys import Lfm, User2Vec
 from recsys.blocks import threads
 from recsys.evaluation.holdout import hold_out
 from recsys.models import packing
-from recsys.pipelines import fitting
+from recsys.pipelines.run import fitting
 from tests.histories import interactions
 from tests.sites import sample
 

@@ -2,7 +2,7 @@
 
 import time
 
-from recsys.db.schema import Tables
+from recsys.db.schema.tables import Tables
 from tests.sites import QUICK, sample
 
 FIRST = 987_654_321_000

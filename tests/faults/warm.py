@@ -6,8 +6,6 @@ from pathlib import Path
 
 import sqlalchemy.dialects.postgresql.psycopg  # noqa: F401
 
-import recsys.db.postgres
-import recsys.db.postgres_bulk  # noqa: F401
 from tests.faults.tiny import NEWCOMER, fill, rate
 from tests.sites import Site
 

@@ -8,7 +8,8 @@ from time import sleep
 import pytest
 
 from recsys.data import ledger
-from recsys.db import source_postgres
+from recsys.db.postgres import reading
+from recsys.db.postgres.source import PostgresSource
 from tests.sites import Site, postgres_only, sample, sqlite_only
 
 REVIEWS = '[[source.ratings]]\ntable = "reviews"\n'
@@ -404,9 +405,9 @@ def test_a_schema_whose_ids_would_need_a_cast_is_refused(shop):
 
 @postgres_only
 def test_tables_partitions_and_views_give_the_same_rows_from_one_snapshot(shop, monkeypatch):
-    monkeypatch.setattr(source_postgres, "PAGES_AT_ONCE", 4)
-    monkeypatch.setattr(source_postgres, "PAGES_IN_A_QUERY", 2)
-    monkeypatch.setattr(source_postgres, "BYTES_AT_ONCE", 5000)
+    monkeypatch.setattr(reading, "PAGES_AT_ONCE", 4)
+    monkeypatch.setattr(reading, "PAGES_IN_A_QUERY", 2)
+    monkeypatch.setattr("recsys.db.postgres.source.BYTES_AT_ONCE", 5000)
     shop.home.sql(
         "INSERT INTO reviews SELECT n, nullif('\"p\", ' || n % 50, '\"p\", 7'), nullif(n % 6, 0),"
         " CASE WHEN n = 9 THEN 'infinity' WHEN n < 2500 THEN to_timestamp(n * 1e5) END"
@@ -421,7 +422,7 @@ def test_tables_partitions_and_views_give_the_same_rows_from_one_snapshot(shop, 
     assert shop.load()["ratings"] == tally(added=2940)
     same = "SELECT count(*) FROM (TABLE ratings INTERSECT TABLE reviews) AS both_hold"
     assert shop.site.one(same) == 2939
-    read = source_postgres.PostgresSource.read
+    read = PostgresSource.read
 
     def read_after_a_commit(*arguments):
         shop.home.sql("DELETE FROM parted")
@@ -430,16 +431,16 @@ def test_tables_partitions_and_views_give_the_same_rows_from_one_snapshot(shop, 
     for table in ("seen", "parted"):
         shop.mirrors(f'[source.ratings]\ntable = "{table}"')
         assert shop.load()["ratings"] == tally(unchanged=2940)
-    monkeypatch.setattr(source_postgres.PostgresSource, "read", read_after_a_commit)
+    monkeypatch.setattr(PostgresSource, "read", read_after_a_commit)
     assert shop.load()["ratings"] == tally(unchanged=2940)
 
 
 @postgres_only
 def test_a_migration_that_arrives_during_a_read_waits_only_for_that_read(shop, monkeypatch):
-    monkeypatch.setattr(source_postgres, "PAGES_AT_ONCE", 2)
+    monkeypatch.setattr(reading, "PAGES_AT_ONCE", 2)
     shop.home.sql("INSERT INTO reviews SELECT n, 'a', 5 FROM generate_series(1, 2000) AS n")
     shop.mirrors(REVIEWS)
-    read, migrations = source_postgres.PostgresSource.read, []
+    read, migrations = PostgresSource.read, []
 
     def read_behind_a_migration(*arguments):
         change = "SET lock_timeout = '10s'; ALTER TABLE reviews ADD body text"
@@ -448,7 +449,7 @@ def test_a_migration_that_arrives_during_a_read_waits_only_for_that_read(shop, m
             sleep(0.01)
         return read(*arguments)
 
-    monkeypatch.setattr(source_postgres.PostgresSource, "read", read_behind_a_migration)
+    monkeypatch.setattr(PostgresSource, "read", read_behind_a_migration)
     with ThreadPoolExecutor(1) as pool:
         assert shop.load()["ratings"] == tally(added=2000)
         assert migrations[0].exception() is None

@@ -11,7 +11,7 @@ from recsys.db import changes, erasure, inputs, results, runs
 from recsys.db.leases import Lease
 from recsys.errors import TryLater
 from recsys.interactions import Interactions
-from recsys.pipelines.serving import Serving, scrub
+from recsys.pipelines.run.serving import Serving, scrub
 from recsys.progress import stage
 from recsys.ranking.exclusions import Exclusions
 
@@ -60,7 +60,7 @@ def _refresh(
             for rows, _, _ in serving.rows_for(
                 blend, history.rows(np.flatnonzero(chosen)), exclusions
             ):
-                batches += results.pack_fresh(store, run_id, rows)
+                batches += results.pack(store, run_id, rows, fresh=True)
 
     def replace(connection: sa.Connection) -> None:
         store.lock_state(connection)

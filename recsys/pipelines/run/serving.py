@@ -14,7 +14,7 @@ from recsys.interactions import Interactions
 from recsys.models import packing
 from recsys.models.contract import HasUserVectors, HoldsUsers
 from recsys.models.user2vec import Pool
-from recsys.pipelines.columns import ids_of, list_columns, vector_column
+from recsys.pipelines.run.columns import ids_of, list_columns, vector_column
 from recsys.ranking.blend import Blend, Recommendations, recommend
 from recsys.ranking.exclusions import Exclusions
 from recsys.ranking.lists import Lists

@@ -8,8 +8,8 @@ import pyarrow as pa
 from recsys.arrays import Floats, Ints
 from recsys.catalogue import Catalogue
 from recsys.interactions import Interactions
-from recsys.pipelines.columns import ids_of, list_columns, vector_column
-from recsys.pipelines.serving import SPARE, Serving
+from recsys.pipelines.run.columns import ids_of, list_columns, vector_column
+from recsys.pipelines.run.serving import SPARE, Serving
 from recsys.ranking.blend import Blend
 from recsys.ranking.lists import Lists
 from recsys.ranking.popular import popular_by_category

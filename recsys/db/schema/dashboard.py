@@ -5,10 +5,10 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.types import TypeEngine
 
-from recsys.db.columns import key, required
+from recsys.db.schema.columns import key, required
 
 
-def declare(metadata: sa.MetaData, user: TypeEngine[Any], item: TypeEngine[Any]) -> None:
+def declare(metadata: sa.MetaData, item: TypeEngine[Any]) -> None:
     sa.Table(
         "run_summaries",
         metadata,

@@ -1,23 +1,19 @@
-"""What is particular to Postgres. No setting outlives a transaction, for PgBouncer's sake."""
+"""Transactions and dialect of Postgres. No setting outlives a transaction, for PgBouncer's sake."""
 
 import math
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import psycopg
 import sqlalchemy as sa
-from propcache import cached_property
 from sqlalchemy.dialects import postgresql
 
 from recsys import errors
 from recsys.db.database import Database, Disconnected, Duplicate, Locked
 from recsys.settings import Settings
-
-if TYPE_CHECKING:
-    from recsys.db.bulk import Bulk
 
 CHECK_URL = "Check the setting db, and that the server is up."
 # By SQLSTATE, or by its first characters.
@@ -76,12 +72,6 @@ class Postgres(Database):
         )
         super().__init__(url, engine, settings)
         self.schema = settings.db_schema
-
-    @cached_property
-    def bulk(self) -> "Bulk":
-        from recsys.db.postgres_bulk import PostgresBulk
-
-        return PostgresBulk(self)
 
     def _begin(self, connection: sa.Connection, write: bool, wait: float) -> None:
         isolation = "READ COMMITTED" if write else "REPEATABLE READ, READ ONLY"
@@ -164,8 +154,10 @@ class Postgres(Database):
         )
 
     def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:
-        """Arrays are left out: their statistics are slow to gather, and no query uses them."""
+        """Results are looked up by key, so a small sample will do, and none of their arrays."""
         for table in tables:
+            detail = "10" if "run_id" in table.c else "DEFAULT"
+            connection.exec_driver_sql(f"SET LOCAL default_statistics_target TO {detail}")
             plain = [c.name for c in table.c if not isinstance(c.type, sa.ARRAY | sa.LargeBinary)]
             connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {table.name} ({', '.join(plain)})")
 

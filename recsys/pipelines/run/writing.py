@@ -1,38 +1,48 @@
 """Writes everything that a run publishes, while it is still out of readers' sight."""
 
+from collections.abc import Iterator
+
 from recsys.blocks import row_blocks
 from recsys.db import results
 from recsys.db.leases import Lease
 from recsys.models import packing
-from recsys.pipelines.item_rows import item_rows, main_vectors
-from recsys.pipelines.reading import Inputs
-from recsys.pipelines.serving import SPARE, Serving
-from recsys.pipelines.summary import Summary
+from recsys.pipelines.run.item_rows import item_rows, main_vectors
+from recsys.pipelines.run.reading import Inputs
+from recsys.pipelines.run.serving import SPARE, Serving
+from recsys.pipelines.run.summary import Summary
 from recsys.progress import stage
 from recsys.ranking.similar_items import similar_items
 
-ITEM_ROWS_AT_ONCE = 8192
+ITEM_ROWS_AT_ONCE = 2048
 
 
 def write_results(lease: Lease, run_id: int, serving: Serving, data: Inputs) -> None:
     store, ratings = lease.store, data.ratings
     with stage("Storing the models"):
-        results.write_models(lease, run_id, packing.pack(serving))
+        results.write(lease, run_id, [list(results.model_rows(packing.pack(serving)))])
     summary = Summary(serving, data)
     with stage("Writing users' lists", len(ratings.users)) as writing:
-        for rows, history, lists in serving.rows_for(serving.nightly, ratings, data.exclusions):
-            results.write(lease, run_id, rows)
-            summary.add(history, lists)
-            writing.advance(len(history.users))
+
+        def user_rows() -> Iterator[results.Rows]:
+            for rows, history, lists in serving.rows_for(serving.nightly, ratings, data.exclusions):
+                summary.add(history, lists)
+                writing.advance(len(history.users))
+                yield rows
+
+        results.write(lease, run_id, user_rows())
     with stage("Writing items' lists"):
         blend, topics = serving.nightly, store.db.settings.topics
         near, recall = similar_items(
             main_vectors(blend), ratings.like_counts, data.catalogue, blend.popular.index,
             serving.blocked, serving.similar_n + SPARE,
         )  # fmt: skip
-        for name, table in item_rows(serving, ratings, data.catalogue, near, summary.shown, topics):
-            for block in row_blocks(len(table), ITEM_ROWS_AT_ONCE):
-                results.write(lease, run_id, [(name, table[block])])
+        tables = item_rows(serving, ratings, data.catalogue, near, summary.shown, topics)
+        blocks = (
+            [(name, table[block])]
+            for name, table in tables
+            for block in row_blocks(len(table), ITEM_ROWS_AT_ONCE)
+        )
+        results.write(lease, run_id, blocks)
     summary.write(lease, run_id)
     results.note(lease, run_id, blocked_seen=data.blocked_digest, search_recall=recall)
     store.db.write(

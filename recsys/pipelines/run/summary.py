@@ -16,9 +16,9 @@ from recsys.db import results, runs
 from recsys.db.leases import Lease
 from recsys.db.store import Store
 from recsys.interactions import Interactions
-from recsys.pipelines.columns import ids_of
-from recsys.pipelines.reading import Inputs
-from recsys.pipelines.serving import Serving
+from recsys.pipelines.run.columns import ids_of
+from recsys.pipelines.run.reading import Inputs
+from recsys.pipelines.run.serving import Serving
 from recsys.progress import stage
 from recsys.ranking.lists import Lists
 from recsys.reasons import REASONS
@@ -64,7 +64,7 @@ class Summary:
             summaries.write(lease, run_id, summary, [asdict(mix) for mix in mixes], outcome)
             if self._serving.blocked.any():
                 blocked = pa.table({"item_id": ids_of(ratings.items[self._serving.blocked])})
-                results.write(lease, run_id, [("run_blocked_items", blocked)])
+                results.write(lease, run_id, [[("run_blocked_items", blocked)]])
 
     def _change(self, store: Store, connection: sa.Connection) -> dict[str, Any]:
         """Since the run that users have been seeing."""

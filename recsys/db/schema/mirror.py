@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.types import TypeEngine
 
-from recsys.db.columns import key, required
+from recsys.db.schema.columns import key, required
 
 
 def declare(

@@ -1,4 +1,4 @@
-"""What is particular to SQLite."""
+"""Transactions and dialect of SQLite."""
 
 import json
 import sqlite3
@@ -7,19 +7,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
-from propcache import cached_property
 from sqlalchemy.dialects import sqlite
 
 from recsys import errors
-from recsys.db.columns import TIME
 from recsys.db.database import HURRIED_SECONDS, Database, Duplicate, Locked
+from recsys.db.schema.columns import TIME
 from recsys.settings import Settings
-
-if TYPE_CHECKING:
-    from recsys.db.bulk import Bulk
 
 CHECK_PATH = "Check the path in the setting db."
 # By the start of the result code's name.
@@ -59,12 +55,6 @@ class Sqlite(Database):
 
     def exists(self) -> bool:
         return "uri" in self.url.query or Path(self.url.database or "").exists()
-
-    @cached_property
-    def bulk(self) -> "Bulk":
-        from recsys.db.sqlite_bulk import SqliteBulk
-
-        return SqliteBulk(self)
 
     def _begin(self, connection: sa.Connection, write: bool, wait: float) -> None:
         """SQLite's own wait hears no signal, and looks too seldom to slip in between batches."""

@@ -60,7 +60,7 @@ def fit_to_scale(ratings: pa.Table, scale: Scale | None, settings: Settings) -> 
 
 
 def _check_within(values: pa.ChunkedArray, top: float) -> None:
-    above = pc.sum(pc.greater(values, top), min_count=0).as_py()
+    above = pc.sum(pc.greater(values, pa.scalar(top, values.type)), min_count=0).as_py()
     if above <= 1:
         return
     try:

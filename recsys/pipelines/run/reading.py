@@ -14,7 +14,7 @@ from recsys.db import inputs, scales
 from recsys.db.store import Store
 from recsys.errors import BadData
 from recsys.interactions import Interactions
-from recsys.pipelines.scales import NO_RATINGS, settle_scale
+from recsys.pipelines.intake.scales import NO_RATINGS, settle_scale
 from recsys.progress import stage
 from recsys.ranking.exclusions import Exclusions
 

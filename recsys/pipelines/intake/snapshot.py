@@ -10,8 +10,9 @@ from recsys.data import source_tables
 from recsys.data.cells import Cells
 from recsys.data.ids import infer_id_type
 from recsys.data.source_tables import SourceRatings
+from recsys.db.connecting import open_source
 from recsys.db.mirror_records import Progress
-from recsys.db.source import Relation, Source, open_source
+from recsys.db.source import Relation, Source
 from recsys.progress import stage
 from recsys.settings import Settings
 from recsys.settings.section import IdType

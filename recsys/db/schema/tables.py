@@ -1,4 +1,4 @@
-"""The tables, as the code expects them. Migrations build them, and the views over them."""
+"""What users write, what jobs keep track of, and what runs publish."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.types import TypeEngine
 
-from recsys.db import dashboard_schema, mirror_schema
-from recsys.db.columns import ID_TYPES, JSON, TIME, VECTOR, key, required
+from recsys.db.schema import dashboard, mirror
+from recsys.db.schema.columns import ID_TYPES, JSON, TIME, VECTOR, key, required
 from recsys.settings.section import IdType
 
 REVISION = "0001"
@@ -24,8 +24,8 @@ class Tables:
         self._declare_inputs(user, item)
         self._declare_bookkeeping(user)
         self._declare_results(user, item)
-        mirror_schema.declare(self.metadata, user, item, arrays)
-        dashboard_schema.declare(self.metadata, user, item)
+        mirror.declare(self.metadata, user, item, arrays)
+        dashboard.declare(self.metadata, item)
 
     def __getitem__(self, name: str) -> sa.Table:
         return self.metadata.tables[name]

@@ -1,0 +1,86 @@
+"""From a URL to the database that it names."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+from recsys.db.database import Database
+from recsys.errors import BadSettings, Unreachable
+from recsys.settings import Settings
+
+if TYPE_CHECKING:
+    from recsys.db.source import Source
+
+URL_FORMS = "postgresql://user:password@host/database or sqlite:///path/to/file.db"
+
+
+@contextmanager
+def connect(settings: Settings, address: str | None = None) -> Iterator[Database]:
+    """The database of the setting `db`, or the one at `address`."""
+    try:
+        url = sa.make_url(address or settings.db)
+    except (sa.exc.ArgumentError, ValueError):
+        raise BadSettings(f"The database URL cannot be read. Write {URL_FORMS}.") from None
+    # What follows a bare @ is the rest of the password, which no message may show.
+    if url.password and "@" in (address or settings.db).partition("@")[2].split("=")[0]:
+        raise BadSettings("The database URL has a second @. In a password, write it as %40.")
+    database: Database
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        from recsys.db.postgres.database import Postgres
+
+        database = Postgres(url, settings)
+    elif url.get_backend_name() == "sqlite" and url.database and not url.host:
+        from recsys.db.sqlite.database import Sqlite
+
+        database = Sqlite(url.set(drivername="sqlite"), settings)
+    else:
+        raise BadSettings(f"The database URL is not one that recsys can use. Write {URL_FORMS}.")
+    try:
+        yield database
+    finally:
+        database.engine.dispose()
+
+
+@contextmanager
+def open_source(settings: Settings, address: str | None) -> Iterator["Source"]:
+    """The database at `address`, or else the one that holds our tables."""
+    try:
+        with connect(settings, address) as db:
+            if not db.exists():
+                raise Unreachable(f"{db} does not exist. Check the setting db.")
+            db.read(lambda connection: None)  # waits out a brief outage
+            with db.reading() as connection:
+                if db.arrays:
+                    from recsys.db.postgres.source import PostgresSource
+
+                    yield PostgresSource(db, connection)
+                else:
+                    from recsys.db.sqlite.source import SqliteSource
+
+                    yield SqliteSource(db, connection)
+    except (Unreachable, BadSettings) as error:
+        if address:
+            message = str(error).replace("The database URL", "The URL in source.db")
+            error.args = (message.replace("the setting db", "the setting source.db"),)
+        raise
+
+
+def without_password(settings: Settings, address: str) -> str:
+    with connect(settings, address) as db:
+        url = db.url
+    secrets = [key for key in url.query if "password" in key]
+    if url.password is None and not secrets:
+        return address
+    bare = sa.URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
+    return str(bare.set(query=url.difference_update_query(secrets).query))
+
+
+def with_full_path(address: str) -> str:
+    """The same database from any folder, such as the one that cron starts a job in."""
+    url = sa.make_url(address)
+    if url.get_backend_name() != "sqlite" or not url.database:
+        return address
+    return str(url.set(database=str(Path(url.database).expanduser().absolute())))

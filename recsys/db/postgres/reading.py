@@ -1,0 +1,138 @@
+"""Reads whole columns. A large table is read in ranges of pages, by several connections."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recsys.blocks import row_blocks, thread_count
+from recsys.db.bulk import MOST_READERS, read_blocks
+from recsys.db.database import Database
+from recsys.db.postgres.forms import FORMS, Form, gathered, uuids_spelled, values_in
+from recsys.errors import RecsysError
+
+PAGES_AT_ONCE = 4096  # by one connection
+PAGES_IN_A_QUERY = 40  # a larger answer makes the server map fresh memory for each
+IDS = "user_id", "item_id"
+# The pages of a table and of its partitions or children, if each row of them has a readable ctid.
+PAGES = """
+    WITH RECURSIVE family (oid) AS (
+        SELECT %(table)s::regclass::oid
+        UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
+    )
+    SELECT max(pages), sum(pages)::bigint
+    FROM family JOIN pg_class USING (oid),
+         LATERAL (SELECT pg_relation_size(oid) / current_setting('block_size')::int) AS size (pages)
+    HAVING bool_and(relkind = 'p' OR relam = (SELECT oid FROM pg_am WHERE amname = 'heap') IS TRUE)
+       AND has_table_privilege(%(table)s::regclass, 'SELECT')
+       AND current_setting('server_version_num')::int >= 140000
+"""
+
+
+class Columns:
+    """Some columns of some rows. Those named `…_id` come dictionary-encoded.
+
+    The server's cost is by the column. So it sends no mask of a column's nulls until one has
+    shown, and two integer ids as one number until one has not fitted.
+    """
+
+    def __init__(self, table: str, where: str, values: Mapping[str, tuple[str, Form]]) -> None:
+        """`values` has an expression for each name."""
+        self.table, self.where, self.values = table, where, values
+        self._masked: set[str] = set()
+        self._paired = all(n in values and pa.types.is_integer(values[n][1].kind) for n in IDS)
+
+    def read(self, driver: Any, conditions: Sequence[str], parameters: Any = None) -> pa.Table:
+        """The rows that meet each of the conditions in turn."""
+        while (found := self._attempt(driver, conditions, parameters)) is None:
+            pass
+        return with_ids_coded(pa.table({name: found[name] for name in self.values}))
+
+    def _attempt(
+        self, driver: Any, conditions: Sequence[str], parameters: Any
+    ) -> dict[str, pa.Array] | None:
+        masked, values, bits = list(self._masked), dict(self.values), "0"
+        if self._paired:
+            user, item = (values.pop(name)[0] for name in IDS)
+            values["pair"] = f"{user}::int8 << 32 | {item}", FORMS["int8"]
+            bits = f"coalesce(bit_or({user} | {item}), 0)"
+        parts = ["count(*)", bits, *(gathered(*value) for value in values.values())]
+        parts += [f"string_agg(boolsend({values[name][0]} IS NULL), NULL)" for name in masked]
+        query = f"SELECT {', '.join(parts)} FROM {self.table} WHERE {self.where} AND "
+        answers = [
+            driver.execute(query + c, parameters, binary=True).fetchone() for c in conditions
+        ]
+
+        counts, bits_used, *columns = zip(*answers, strict=True)
+        found = {name: values_in(columns.pop(0), form) for name, (_, form) in values.items()}
+        for name, masks in zip(masked, columns, strict=True):
+            nulls = np.frombuffer(b"".join(filter(None, masks)), bool)
+            found[name] = found[name].take(pa.array(np.cumsum(~nulls) - 1, mask=nulls))
+        short = {name for name in found if len(found[name]) < sum(counts)}
+        if "pair" in short or any(used >> 31 for used in bits_used):
+            self._paired = False
+            return None
+        self._masked |= short
+        if "pair" in found:
+            halves = found["pair"].to_numpy().astype("<i8", copy=False).view("<i4")
+            found |= {"user_id": pa.array(halves[1::2]), "item_id": pa.array(halves[::2])}
+        return None if short else found
+
+    def read_all(
+        self, db: Database, driver: Any, prepare: Callable[[Any], None] = lambda driver: None
+    ) -> pa.Table | None:
+        """None if the table has no pages that can be named. `prepare` is for other connections."""
+        if not (size := driver.execute(PAGES, {"table": self.table}).fetchone()):
+            return None
+        pages, share = size[0], size[0] / size[1] if size[0] else 1  # of the largest partition
+        step = max(1, int(PAGES_IN_A_QUERY * share))
+        blocks = row_blocks(pages + 1, max(1, int(PAGES_AT_ONCE * share)))
+
+        def read_block(reader: Any, block: slice) -> pa.Table:
+            spans = (
+                (at, min(at + step, block.stop)) for at in range(block.start, block.stop, step)
+            )
+            return self.read(reader, [f"ctid >= '({a},0)' AND ctid < '({b},0)'" for a, b in spans])
+
+        with ExitStack() as stack:
+            wanted = min(MOST_READERS, thread_count(), len(blocks))
+            readers = [driver, *self._others(stack, db, driver, prepare, wanted - 1)]
+            for reader in readers:  # A range is too small to pay for starting workers.
+                reader.execute("SET LOCAL max_parallel_workers_per_gather = 0")
+            return read_blocks(readers, read_block, blocks)
+
+    def _others(
+        self, stack: ExitStack, db: Database, driver: Any, prepare: Any, wanted: int
+    ) -> Iterator[Any]:
+        """Connections that share this one's snapshot, if they can start at once.
+
+        One that queued behind an ALTER TABLE, which waits for this connection, would hold up all.
+        """
+        for _ in range(wanted):
+            snapshot = driver.execute("SELECT pg_export_snapshot()").fetchone()[0]
+            with suppress(RecsysError), ExitStack() as attempt:
+                reader: Any = attempt.enter_context(db.reading()).connection.driver_connection
+                reader.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
+                prepare(reader)
+                first = f"SELECT FROM {self.table} WHERE {self.where} LIMIT 0"
+                reader.execute(f"SET LOCAL lock_timeout = '100ms'; {first}")
+                stack.push(attempt.pop_all())
+                yield reader
+
+
+def with_ids_coded(rows: pa.Table) -> pa.Table:
+    """An integer id is then an int64, and a UUID is text."""
+
+    def coded(ids: pa.Array) -> pa.Array:
+        ids = ids.dictionary_encode()
+        distinct = ids.dictionary
+        if distinct.type == pa.binary(16):
+            distinct = uuids_spelled(distinct)
+        elif pa.types.is_integer(distinct.type):
+            distinct = distinct.cast(pa.int64())
+        return pa.DictionaryArray.from_arrays(ids.indices, distinct, safe=False)
+
+    named = zip(rows.column_names, rows.columns, strict=True)
+    return pa.table({n: coded(c.combine_chunks()) if n.endswith("_id") else c for n, c in named})

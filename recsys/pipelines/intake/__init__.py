@@ -1,0 +1,1 @@
+"""The steps by which rows come in, which `load` and the mirror put together."""

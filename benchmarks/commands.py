@@ -6,6 +6,7 @@ python -m benchmarks.commands [--shapes 100k 2m 20m] [--ids integer text uuid] [
 import argparse
 import re
 import statistics
+import sys
 import tempfile
 import time
 import uuid
@@ -64,6 +65,8 @@ def commands(url, folder, spell, skipped):
         "load": ["load", *files],
         "train --models lfm": ["train", "--models=lfm"],
         "train": ["train"],
+        "train, removing an old run": ["train", "--models=lfm", "--set=keep_runs=2"],
+        "rollback": ["rollback"],
         "refresh, nobody": ["refresh"],
         "refresh, 1,000 users": ["refresh"],
         "show": ["show", spell(42)],
@@ -71,11 +74,13 @@ def commands(url, folder, spell, skipped):
         "status": ["status"],
         "runs": ["runs"],
         "export": ["export", "lfm", "users", folder / "users.parquet"],
+        "export, as text": ["export", "lfm", "users", folder / "users.txt"],
+        "superset": ["superset", "--out", folder / "dashboard.zip"],
         "report": ["report", "--out", folder / "report.html"],
         "evaluate": ["evaluate"],
         "forget": ["forget", spell(43)],
         "load, again": ["load", *files],
-        "rollback": ["rollback"],
+        "migrate": ["migrate"],
     }.items():
         if name == "refresh, 1,000 users":
             apart(rate_more, url)
@@ -134,6 +139,8 @@ def library(folder, user, item):
         "recommend_from, one user": lambda: made[0].recommend_from(ratings[:20]),
         "similar_items, one item": lambda: made[0].similar_items([item]),
         "recommend, all users": lambda: made[0].recommend(),
+        "user_vectors": lambda: made[0].user_vectors(),
+        "item_vectors": lambda: made[0].item_vectors(),
     }.items():
         start = time.perf_counter()
         call()
@@ -161,6 +168,7 @@ def main():
                         url = stack.enter_context(scratch_postgres()).url()
                     figures = commands(url, folder, spell, options.skip)
                 for name, figure in figures:
+                    print(f"{shape}, {ids}, {database}: {name}: {figure}", file=sys.stderr)
                     table.setdefault(name, {})[f"{shape}, {ids}, {database}"] = figure
     columns = list(dict.fromkeys(column for row in table.values() for column in row))
     print("| |", " | ".join(columns), "|\n|---|" + "---|" * len(columns))

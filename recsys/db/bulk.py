@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -12,7 +14,7 @@ from recsys.blocks import map_blocks
 from recsys.db.database import Database
 
 Block = TypeVar("Block")
-Batch = tuple[str, Any]  # a statement, and its rows as the driver takes them
+Batch = tuple[str, Any]  # where the rows go, and the rows as the driver takes them
 MOST_READERS = 4
 
 
@@ -26,8 +28,12 @@ class Bulk(ABC):
     def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
         """Batches for `insert`. A list column is an array, a vector, or a ranked list's rows."""
 
+    def insert(self, connection: sa.Connection, batches: Iterable[Batch]) -> None:
+        for target, alike in groupby(sorted(batches, key=itemgetter(0)), itemgetter(0)):
+            self._insert(connection, target, [rows for _, rows in alike])
+
     @abstractmethod
-    def insert(self, connection: sa.Connection, batches: Iterable[Batch]) -> None: ...
+    def _insert(self, connection: sa.Connection, target: str, parts: list[Any]) -> None: ...
 
     @abstractmethod
     def read_ratings(

@@ -1,7 +1,6 @@
 """Writes a run's results, and reads its models back."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import sqlalchemy as sa
@@ -109,7 +108,7 @@ def _commit(lease: Lease, batches: list["Batch"]) -> None:
     def add(connection: sa.Connection) -> None:
         nonlocal attempts
         attempts += 1
-        lease.store.bulk.insert(connection, sorted(batches, key=itemgetter(0)))
+        lease.store.bulk.insert(connection, batches)
         lease.confirm(connection)
 
     try:

@@ -1,8 +1,6 @@
 """Many rows into and out of Postgres, in its binary formats, with no Python object for a value."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -20,16 +18,15 @@ class PostgresBulk(Bulk):
     def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
         return writing.pack(table, rows)
 
-    def insert(self, connection: sa.Connection, batches: Iterable[Batch]) -> None:
-        """Batches in a row for one table share a COPY, so the server never waits between them."""
+    def _insert(self, connection: sa.Connection, target: str, parts: list[Any]) -> None:
         driver: Any = connection.connection.driver_connection
         options = "FORMAT binary, FREEZE" if connection.info.get("first_fill") else "FORMAT binary"
-        for statement, alike in groupby(batches, itemgetter(0)):
-            with driver.cursor() as cursor, cursor.copy(f"{statement} ({options})") as copy:
-                copy.write(writing.HEADER)
-                for _, rows in alike:
-                    copy.write(memoryview(rows))
-                copy.write(writing.TRAILER)
+        with (
+            driver.cursor() as cursor,
+            cursor.copy(f"COPY {target} FROM STDIN ({options})") as copy,
+        ):
+            for piece in (writing.HEADER, *parts, writing.TRAILER):
+                copy.write(piece)
 
     def read_ratings(
         self, connection: sa.Connection, table: sa.Table, users: Sequence[Any] | None

@@ -21,7 +21,7 @@ ROWS_AT_ONCE = 1 << 15  # so that they are laid out within the processor's cache
 
 def pack(table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
     names = rows.column_names
-    statement = f"COPY {table.name} ({', '.join(names)}) FROM STDIN"
+    target = f"{table.name} ({', '.join(names)})"
     for first in range(0, len(rows), ROWS_AT_ONCE):
         part = rows.slice(first, ROWS_AT_ONCE)
         columns = [(part[name].combine_chunks(), table.c[name].type) for name in names]
@@ -33,7 +33,7 @@ def pack(table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
             else:
                 pieces += [head, *(_fields(*column) for column in run)]
             head = b""
-        yield statement, _bytes_of(_join(*pieces) if len(pieces) > 1 else pieces[0])
+        yield target, memoryview(_bytes_of(_join(*pieces) if len(pieces) > 1 else pieces[0]))
 
 
 def _fields(values: pa.Array, kind: Any) -> pa.Array:

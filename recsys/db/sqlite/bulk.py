@@ -1,6 +1,7 @@
 """Many rows into and out of SQLite."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -16,10 +17,8 @@ class SqliteBulk(Bulk):
     def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
         return writing.pack(table, rows)
 
-    def insert(self, connection: sa.Connection, batches: Iterable[Batch]) -> None:
-        driver: Any = connection.connection.driver_connection
-        for batch in batches:
-            driver.executemany(*batch)
+    def _insert(self, connection: sa.Connection, target: str, parts: list[Any]) -> None:
+        writing.insert(connection.connection.driver_connection, chain(*parts))
 
     def read_ratings(
         self, connection: sa.Connection, table: sa.Table, users: Sequence[Any] | None

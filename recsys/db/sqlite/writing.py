@@ -1,7 +1,9 @@
 """Rows as INSERT statements. Each takes many, since its own cost is several times a row's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,44 +16,63 @@ ROWS_AT_ONCE = 1 << 17
 ROWS_IN_A_STATEMENT = 256
 
 
+class Insert(NamedTuple):
+    key: list[Any]  # of the list that it holds; empty for plain rows
+    statement: str
+    parameters: list[Any]
+
+
 def pack(table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
     ranked = "position" in table.c and "position" not in rows.column_names
     for first in range(0, len(rows), ROWS_AT_ONCE):
-        yield from (_lists if ranked else _plain)(table.name, rows.slice(first, ROWS_AT_ONCE))
+        part = rows.slice(first, ROWS_AT_ONCE)
+        yield table.name, list(_lists(table, part) if ranked else _plain(table, part))
 
 
-def _plain(table: str, rows: pa.Table) -> Iterator[Batch]:
-    head = f"INSERT INTO {table} ({', '.join(rows.column_names)}) VALUES "
-    marks, cells = f"({', '.join('?' * rows.num_columns)})", np.empty(rows.shape, object)
+def insert(driver: Any, inserts: Iterable[Insert]) -> None:
+    """In the order of the key, since SQLite appends a row faster than it finds it a place."""
+    cursor = driver.cursor()
+    for _, statement, parameters in sorted(inserts, key=attrgetter("key")):
+        cursor.execute(statement, parameters)
+
+
+def _plain(table: sa.Table, rows: pa.Table) -> Iterator[Insert]:
+    cells, names = np.empty(rows.shape, object), tuple(rows.column_names)
     for place, column in enumerate(rows.columns):
         _fill(cells[:, place], column.combine_chunks())
-    whole = len(cells) - len(cells) % ROWS_IN_A_STATEMENT
-    many = cells[:whole].reshape(-1, ROWS_IN_A_STATEMENT * rows.num_columns)
-    yield head + ", ".join([marks] * ROWS_IN_A_STATEMENT), many.tolist()
-    yield head + marks, cells[whole:].tolist()
+    for first in range(0, len(cells), ROWS_IN_A_STATEMENT):
+        some = cells[first : first + ROWS_IN_A_STATEMENT]
+        yield Insert([], _statement(table.name, (), names, len(some)), some.ravel().tolist())
 
 
-def _lists(table: str, rows: pa.Table) -> Iterator[Batch]:
-    """A row for each entry of a list. One statement takes a list, whose key is bound only once."""
+def _lists(table: sa.Table, rows: pa.Table) -> Iterator[Insert]:
+    """A row for each entry of a list. One statement takes a list, and binds the rest only once."""
     lists = tuple(f.name for f in rows.schema if pa.types.is_list(f.type))
-    keys = tuple(name for name in rows.column_names if name not in lists)
+    shared = tuple(c.name for c in table.c if c.name in set(rows.column_names) - set(lists))
     lengths = pc.list_value_length(rows[lists[0]]).to_numpy()
     for length in np.unique(lengths[lengths > 0]).tolist():
         alike = rows.filter(lengths == length)
-        cells = np.empty((len(alike), len(keys) + length * len(lists)), object)
-        for place, name in enumerate(keys):
+        cells = np.empty((len(alike), len(shared) + length * len(lists)), object)
+        for place, name in enumerate(shared):
             _fill(cells[:, place], alike[name].combine_chunks())
         for place, name in enumerate(lists):
-            entries = cells[:, len(keys) + place :: len(lists)]
+            entries = cells[:, len(shared) + place :: len(lists)]
             _fill(entries, alike[name].combine_chunks().flatten())
-        yield _list_statement(table, keys, lists, length), cells.tolist()
+        statement = _statement(table.name, shared, lists, length)
+        yield from (Insert(own[: len(shared)], statement, own) for own in cells.tolist())
 
 
 @lru_cache(256)
-def _list_statement(table: str, keys: Sequence[str], lists: Sequence[str], length: int) -> str:
-    key, entry = ", ".join(f"?{k + 1}" for k in range(len(keys))), ", ?" * len(lists)
-    rows = ", ".join(f"({key}, {position + 1}{entry})" for position in range(length))
-    return f"INSERT INTO {table} ({', '.join([*keys, 'position', *lists])}) VALUES {rows}"
+def _statement(table: str, shared: Sequence[str], own: Sequence[str], rows: int) -> str:
+    """Rows that have `shared` columns are a list's, and get their positions.
+
+    OR FAIL spares a journal for the statement: an error undoes the whole transaction anyway.
+    """
+    names, marks = [*shared, *own], [f"?{k + 1}" for k in range(len(shared))] + ["?"] * len(own)
+    row = ", ".join(marks)
+    values = (f"({row}, {k + 1})" if shared else f"({row})" for k in range(rows))
+    columns = ", ".join([*names, "position"] if shared else names)
+    return f"INSERT OR FAIL INTO {table} ({columns}) VALUES {', '.join(values)}"
 
 
 def _fill(cells: np.ndarray, values: pa.Array) -> None:

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from itertools import count
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
@@ -93,6 +94,13 @@ def test_a_commit_while_the_readers_gather_leaves_the_read_to_one(site, small_ra
         change = "UPDATE ratings SET rating = 1"
         sa.event.listen(connection, "after_execute", lambda *_: site.sql(change), once=True)
         assert read_all(store, connection) == expected
+
+
+def test_megabytes_of_text_ids_come_back(site):
+    ids = [f"{n:0200}x" for n in range(12_000)]
+    site.load(pd.DataFrame({"user_id": "a", "item_id": ids}))
+    with open_store(site.settings()) as store, store.db.reading() as connection:
+        assert read_all(store, connection) == [("a", item, None) for item in ids]
 
 
 @pytest.mark.parametrize("odd", [-1, 2**31 - 1, 2**31, 2**32 + 5, -(2**63), 2**63 - 1])

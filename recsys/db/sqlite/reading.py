@@ -1,6 +1,7 @@
 """Reads ratings, each column of a range of users as one text. That is many times faster than a
 Python tuple for each row, and holds no lock of Python's, so several connections can share it."""
 
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 import sqlalchemy as sa
 
 from recsys.blocks import thread_count
@@ -73,12 +73,17 @@ def _query(table: sa.Table, where: Condition, time: str) -> sa.Select[Any]:
     """The users and their numbers of ratings, and then those ratings."""
     user, item = table.c.user_id, table.c.item_id
     columns = _printed(item), sa.text(RATING), sa.text(time.replace(":", r"\:"))
-    parts = [_printed(user), sa.func.count(), *map(sa.func.group_concat, columns)]
+    parts = [_printed(user), sa.func.count(), *map(_lines, columns)]
     each = sa.select(*(part.label(None) for part in parts)).where(where).group_by(user).subquery()
-    return sa.select(*map(sa.func.group_concat, each.c))
+    return sa.select(*map(_lines, each.c))
+
+
+def _lines(values: Any) -> sa.ColumnElement[str]:
+    return sa.func.group_concat(values, "\n")
 
 
 def _printed(ids: sa.Column[Any]) -> sa.ColumnElement[Any]:
+    """Quoted, a text holds no line break."""
     return ids if isinstance(ids.type, sa.Integer) else sa.func.json_quote(ids)
 
 
@@ -88,25 +93,24 @@ def _parse(table: sa.Table, *texts: str | None) -> pa.Table:
     owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     in_utc = pc.ascii_rtrim(_split(times), "Z").cast(pa.timestamp("us"))
     columns = {
-        "user_id": pa.DictionaryArray.from_arrays(owners, _ids(users, table.c.user_id)),
-        "item_id": _ids(items, table.c.item_id).dictionary_encode(),
+        "user_id": _ids(users, table.c.user_id).take(owners),
+        "item_id": _ids(items, table.c.item_id),
         "rating": pc.divide(_split(ratings).cast(pa.float64()), 2.0).cast(pa.float32()),
         "rated_at": in_utc.cast(pa.timestamp("us", "UTC")),
     }
     return pa.table(columns)
 
 
-def _ids(text: str | None, column: sa.Column[Any]) -> pa.Array:
+def _ids(text: str | None, column: sa.Column[Any]) -> pa.DictionaryArray:
     if isinstance(column.type, sa.Integer):
-        return _split(text).cast(pa.int64())
-    line = f'{{"ids": [{text or ""}]}}'.encode()
-    whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(line) + 1)
-    kind = pyarrow.json.ParseOptions(pa.schema({"ids": pa.list_(pa.string())}))
-    return pyarrow.json.read_json(pa.py_buffer(line), whole, kind)["ids"].chunk(0).flatten()
+        return _split(text).cast(pa.int64()).dictionary_encode()
+    quoted = _split(text).dictionary_encode()
+    distinct = json.loads(f"[{','.join(quoted.dictionary.to_pylist())}]")
+    return pa.DictionaryArray.from_arrays(quoted.indices, pa.array(distinct, pa.string()))
 
 
 def _split(text: str | None) -> pa.Array:
-    """An empty part is null."""
-    parts = pc.split_pattern(pa.array([text], pa.string()), ",").flatten()
+    """An empty line is null."""
+    parts = pc.split_pattern(pa.array([text], pa.string()), "\n").flatten()
     empty = pc.equal(pc.binary_length(parts), 0)
     return pc.if_else(empty, None, parts) if pc.any(empty).as_py() else parts

@@ -10,6 +10,7 @@ from recsys.db import runs
 from recsys.db.store import Store
 
 ROWS_AT_ONCE = 100_000  # on SQLite, where the application cannot write meanwhile
+GAP_SECONDS = 0.01  # between those, since waiting writers only poll
 GRACE_SECONDS = 1  # for a job that is alive, and that a long writer has just kept from renewing
 
 
@@ -29,7 +30,7 @@ def _delete_leftovers(store: Store) -> None:
             with db.writing(hurry=True) as connection:
                 if _delete_some(store, connection, table, run_id):
                     break
-            time.sleep(0.05)  # SQLite's waiting writers only poll, so they need a gap
+            time.sleep(GAP_SECONDS)
     db.reclaim(
         [*{table for _, table in spent}, t.queue, t.changed_users, t.state, t.leases, t.runs]
     )

@@ -17,9 +17,11 @@ from recsys.models.known_users import KnownUsers
 from recsys.progress import steps
 from recsys.search.dots import Dots, strongest
 from recsys.settings.models import LfmSgdSettings
+from recsys.simd import prefetch
 
 # On large data, p and q feed each other's growth without end. A cosine ignores length, so cap it.
 LONGEST = 100
+AHEAD = 4  # samples, whose items are fetched while this one is worked on
 
 
 @dataclass(frozen=True)
@@ -137,22 +139,21 @@ def _descend(
     starts: Ints, columns: Ints, labels: Floats, users: Floats, items: Floats,
     rate: np.float32, penalty: np.float32, move_items: bool,
 ) -> None:  # fmt: skip
+    size, one, longest = users.shape[1], np.float32(1), np.float32(LONGEST)
+    kept = one - rate * penalty
     for user in range(len(users)):
-        p = users[user]
         for k in range(starts[user], starts[user + 1]):
+            prefetch(items, columns[min(k + AHEAD, len(columns) - 1)] * size)
             item = np.uint32(columns[k])
             pq = pp = qq = np.float32(0)
-            for f in range(len(p)):
-                pq += p[f] * items[item, f]
-                pp += p[f] * p[f]
-                qq += items[item, f] * items[item, f]
-            error = labels[k] - pq / max(np.sqrt(pp * qq), np.float32(1e-12))
-            if pp > LONGEST**2:
-                p *= np.float32(LONGEST / np.sqrt(pp))
-            if qq > LONGEST**2 and move_items:
-                items[item] *= np.float32(LONGEST / np.sqrt(qq))
-            for f in range(len(p)):
-                p[f] += rate * (error * items[item, f] - penalty * p[f])
-            if move_items:
-                for f in range(len(p)):
-                    items[item, f] += rate * (error * p[f] - penalty * items[item, f])
+            for f in range(size):
+                p, q = users[user, f], items[item, f]
+                pq, pp, qq = pq + p * q, pp + p * p, qq + q * q
+            pull = rate * (labels[k] - pq / max(np.sqrt(pp * qq), np.float32(1e-12)))
+            cap_p = min(one, longest / np.sqrt(pp))
+            cap_q = min(one, longest / np.sqrt(qq)) if move_items else one
+            for f in range(size):
+                q = cap_q * items[item, f]
+                users[user, f] = p = kept * cap_p * users[user, f] + pull * q
+                if move_items:
+                    items[item, f] = kept * q + pull * p

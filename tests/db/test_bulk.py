@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from recsys.db.postgres import reading as postgres_reading
@@ -34,6 +34,9 @@ def test_ratings_make_the_round_trip(site):
 
     @settings(max_examples=40)
     @given(ROWS)
+    @example({("", 1): (None, None)})
+    @example({("", 1): (None, None), ("", 2): (None, None), ("a", 1): (1.0, None)})
+    @example({("a\nb", 1): (0.5, None), ("c", 2): (None, None)})
     def check(rows):
         table = store.tables.ratings
         records = [

@@ -20,8 +20,7 @@ Condition = sa.ColumnElement[bool]
 # Doubled, since SQLite prints an integer three times as fast as a fraction.
 RATING = """CASE WHEN 2 * rating = CAST(2 * rating AS integer) THEN CAST(2 * rating AS integer)
                  ELSE ifnull(min(max(2 * rating, -1e38), 1e38), '') END"""
-TIME_AS_STORED = "ifnull(rated_at, '')"
-TIME_RESPELLED = "ifnull(strftime('%Y-%m-%dT%H:%M:%f', julianday(rated_at)), '')"
+TIME_RESPELLED = "strftime('%Y-%m-%dT%H:%M:%f', julianday(rated_at))"
 
 
 def read_all(db: Database, connection: sa.Connection, table: sa.Table) -> pa.Table:
@@ -32,10 +31,17 @@ def read_all(db: Database, connection: sa.Connection, table: sa.Table) -> pa.Tab
 
 
 def read(db: Database, connection: sa.Connection, table: sa.Table, where: Condition) -> pa.Table:
+    """As stored; or, more slowly, respelled by SQLite, if an id holds a line break or a time is
+    in a form that only SQLite knows."""
+
+    def attempt(respelled: bool) -> pa.Table:
+        texts = db.fetch(connection, _query(table, where, respelled)).fetchone()
+        return _parse(table, texts, respelled)
+
     try:
-        return _parse(table, *db.fetch(connection, _query(table, where, TIME_AS_STORED)).fetchone())
-    except pa.ArrowInvalid:  # SQLite knows spellings of a time that Arrow does not, but is slower
-        return _parse(table, *db.fetch(connection, _query(table, where, TIME_RESPELLED)).fetchone())
+        return attempt(False)
+    except pa.ArrowInvalid:
+        return attempt(True)
 
 
 def _readers(
@@ -69,48 +75,49 @@ def _spans(connection: sa.Connection, table: sa.Table) -> Iterator[Condition]:
     yield rest
 
 
-def _query(table: sa.Table, where: Condition, time: str) -> sa.Select[Any]:
-    """The users and their numbers of ratings, and then those ratings."""
-    user, item = table.c.user_id, table.c.item_id
-    columns = _printed(item), sa.text(RATING), sa.text(time.replace(":", r"\:"))
-    parts = [_printed(user), sa.func.count(), *map(_lines, columns)]
-    each = sa.select(*(part.label(None) for part in parts)).where(where).group_by(user).subquery()
+def _query(table: sa.Table, where: Condition, respelled: bool) -> sa.Select[Any]:
+    """The users and their numbers of ratings, and then those ratings, a value on each line."""
+    user, item = (sa.func.json_quote(c) if respelled else c for c in table.c["user_id", "item_id"])
+    time = TIME_RESPELLED if respelled else "rated_at"
+    entries = item, sa.literal_column(RATING), sa.literal_column(f"ifnull({time}, '')")
+    parts = (part.label(None) for part in [user, sa.func.count(), *map(_lines, entries)])
+    each = sa.select(*parts).where(where).group_by(table.c.user_id).subquery()
     return sa.select(*map(_lines, each.c))
 
 
 def _lines(values: Any) -> sa.ColumnElement[str]:
-    return sa.func.group_concat(values, "\n")
+    """A bound separator would be copied for each row, under a lock that all connections share."""
+    return sa.func.group_concat(values, sa.literal_column("'\n'"))
 
 
-def _printed(ids: sa.Column[Any]) -> sa.ColumnElement[Any]:
-    """Quoted, a text holds no line break."""
-    return ids if isinstance(ids.type, sa.Integer) else sa.func.json_quote(ids)
-
-
-def _parse(table: sa.Table, *texts: str | None) -> pa.Table:
-    users, counts, items, ratings, times = texts
-    sizes = _split(counts).cast(pa.int32())
+def _parse(table: sa.Table, texts: list[str | None], respelled: bool) -> pa.Table:
+    users, counts, items, ratings, times = (
+        pc.split_pattern(pa.array([text], pa.string()), "\n").flatten() for text in texts
+    )
+    sizes = counts.cast(pa.int32()).to_numpy()
+    if (len(users), len(items)) != (len(sizes), sizes.sum()):
+        raise pa.ArrowInvalid("An id holds a line break.")
     owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    in_utc = pc.ascii_rtrim(_split(times), "Z").cast(pa.timestamp("us"))
+    in_utc = pc.ascii_rtrim(_or_null(times), "Z").cast(pa.timestamp("us"))
     columns = {
-        "user_id": _ids(users, table.c.user_id).take(owners),
-        "item_id": _ids(items, table.c.item_id),
-        "rating": pc.divide(_split(ratings).cast(pa.float64()), 2.0).cast(pa.float32()),
+        "user_id": _ids(users, table.c.user_id, respelled).take(owners),
+        "item_id": _ids(items, table.c.item_id, respelled),
+        "rating": pc.divide(_or_null(ratings).cast(pa.float64()), 2.0).cast(pa.float32()),
         "rated_at": in_utc.cast(pa.timestamp("us", "UTC")),
     }
     return pa.table(columns)
 
 
-def _ids(text: str | None, column: sa.Column[Any]) -> pa.DictionaryArray:
+def _ids(lines: pa.Array, column: sa.Column[Any], quoted: bool) -> pa.DictionaryArray:
     if isinstance(column.type, sa.Integer):
-        return _split(text).cast(pa.int64()).dictionary_encode()
-    quoted = _split(text).dictionary_encode()
-    distinct = json.loads(f"[{','.join(quoted.dictionary.to_pylist())}]")
-    return pa.DictionaryArray.from_arrays(quoted.indices, pa.array(distinct, pa.string()))
+        return lines.cast(pa.int64()).dictionary_encode()
+    ids = lines.dictionary_encode()
+    if not quoted:
+        return ids
+    distinct = json.loads(f"[{','.join(ids.dictionary.to_pylist())}]")
+    return pa.DictionaryArray.from_arrays(ids.indices, pa.array(distinct, pa.string()))
 
 
-def _split(text: str | None) -> pa.Array:
-    """An empty line is null."""
-    parts = pc.split_pattern(pa.array([text], pa.string()), "\n").flatten()
-    empty = pc.equal(pc.binary_length(parts), 0)
-    return pc.if_else(empty, None, parts) if pc.any(empty).as_py() else parts
+def _or_null(lines: pa.Array) -> pa.Array:
+    empty = pc.equal(pc.binary_length(lines), 0)
+    return pc.if_else(empty, None, lines) if pc.any(empty).as_py() else lines

@@ -28,9 +28,8 @@ def init(
     """Write a commented recsys.toml, with the columns that it recognises in your tables."""
     path = job.config or os.environ.get("RECSYS_CONFIG") or "recsys.toml"
     source = source or os.environ.get("RECSYS_SOURCE__DB")
-    os.environ.pop("RECSYS_SOURCE__DB", None)  # as a setting, it needs tables beside it
     # The file is yet to be written, so the settings come from flags and variables alone.
-    settings = replace(job, config=Path(os.devnull)).settings()
+    settings = replace(job, config=Path(os.devnull)).settings("source")
     done = recsys.init(settings, tables or (), items, source_db=source, path=path)
     job.report(done, *summary(done))
 

@@ -45,11 +45,11 @@ class Job:
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing on success.")] = False
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False
 
-    def settings(self, **flags: Any) -> "Settings":
-        """`flags` are the command's own that stand for settings."""
+    def settings(self, *unset: str, **flags: Any) -> "Settings":
+        """`flags` are the command's own that stand for settings. The `unset` are ignored."""
         from recsys.settings import Settings
 
-        given: dict[str, Any] = {}
+        given: dict[str, Any] = dict.fromkeys(unset)
         for pair in self.set_ or ():
             key, equals, value = pair.partition("=")
             if not equals or not key.strip():

@@ -11,7 +11,7 @@ from recsys.errors import BadSettings
 from .job import Job, command
 
 if TYPE_CHECKING:
-    from recsys.pipelines.load import Loaded
+    from recsys.pipelines.intake.transaction import Loaded
 
 
 @command

@@ -116,18 +116,7 @@ FROM run_lists AS list, LATERAL (
                [entry.reason + 1] AS reason
     FROM unnest(list.item_id, list.score, list.reason, list.because_item_id)
          WITH ORDINALITY AS entry (item_id, score, reason, because_item_id, position)
-    WHERE NOT EXISTS (SELECT FROM blocked_items WHERE item_id = entry.item_id)
-      AND NOT EXISTS (
-          SELECT FROM hidden_items
-          WHERE user_id = list.user_id AND item_id = entry.item_id
-            AND (until IS NULL OR until > statement_timestamp())
-      )
-      AND NOT EXISTS (
-          SELECT FROM ratings
-          WHERE user_id = list.user_id AND item_id = entry.item_id
-            AND (NOT (SELECT repeats FROM recsys_state)
-                 OR rating < (SELECT like_threshold FROM recsys_state))
-      )
+    WHERE {may_be_shown[list]}
 ) AS shown
 WHERE list.run_id = (SELECT live_run_id FROM recsys_state)
   AND list.model = (SELECT served_model FROM recsys_state)
@@ -201,17 +190,7 @@ BEGIN
               SELECT FROM item_categories
               WHERE item_id = entry.item_id AND category = recommend.category
           ))
-          AND NOT EXISTS (SELECT FROM blocked_items WHERE item_id = entry.item_id)
-          AND NOT EXISTS (
-              SELECT FROM hidden_items
-              WHERE user_id = recommend.user_id AND item_id = entry.item_id
-                AND (until IS NULL OR until > statement_timestamp())
-          )
-          AND NOT EXISTS (
-              SELECT FROM ratings
-              WHERE user_id = recommend.user_id AND item_id = entry.item_id
-                AND (NOT state.repeats OR rating < state.like_threshold)
-          )
+          AND {may_be_shown[recommend]}
         ORDER BY position
         LIMIT greatest(n, 0) - (SELECT count(*) FROM own)
     )

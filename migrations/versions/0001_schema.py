@@ -16,6 +16,7 @@ WORDS = {
         "bytes": "bytea",
         "double": "double precision",
         "clustered": "",
+        "not_over": "until > statement_timestamp()",
     },
     "sqlite": {
         "time": "text",
@@ -24,9 +25,24 @@ WORDS = {
         "bytes": "blob",
         "double": "double",
         "clustered": "WITHOUT ROWID",
+        "not_over": "julianday(until) > julianday('now')",
     },
 }
 SQLITE_IDS = {"integer": "bigint", "bigint": "bigint", "text": "text", "uuid": "text"}
+# Whether the item of `entry` may be shown to the user of `owner`.
+MAY_BE_SHOWN = """
+    NOT EXISTS (SELECT 1 FROM blocked_items WHERE item_id = entry.item_id)
+    AND NOT EXISTS (
+        SELECT 1 FROM hidden_items
+        WHERE user_id = {owner}.user_id AND item_id = entry.item_id
+          AND (until IS NULL OR {not_over})
+    )
+    AND NOT EXISTS (
+        SELECT 1 FROM ratings
+        WHERE user_id = {owner}.user_id AND item_id = entry.item_id
+          AND (NOT (SELECT repeats FROM recsys_state)
+               OR rating < (SELECT like_threshold FROM recsys_state))
+    )"""
 
 
 def upgrade(user_id_type: str, item_id_type: str) -> None:
@@ -43,6 +59,10 @@ def upgrade(user_id_type: str, item_id_type: str) -> None:
         "user_argument": "bigint" if user == "integer" else user,  # takes either width
         "user_storage": "text" if user == "text" else "integer",
         "item_storage": "text" if item == "text" else "integer",
+        "may_be_shown": {
+            owner: MAY_BE_SHOWN.format(owner=owner, **WORDS[dialect])
+            for owner in ("list", "entry", "recommend")
+        },
     }
     for name in (
         "tables",

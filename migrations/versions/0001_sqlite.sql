@@ -60,18 +60,7 @@ FROM run_lists AS entry
 WHERE run_id = (SELECT live_run_id FROM recsys_state)
   AND model = (SELECT served_model FROM recsys_state)
   AND NOT replaced
-  AND item_id NOT IN (SELECT item_id FROM blocked_items)
-  AND NOT EXISTS (
-      SELECT 1 FROM hidden_items
-      WHERE user_id = entry.user_id AND item_id = entry.item_id
-        AND (until IS NULL OR julianday(until) > julianday('now'))
-  )
-  AND NOT EXISTS (
-      SELECT 1 FROM ratings
-      WHERE user_id = entry.user_id AND item_id = entry.item_id
-        AND (NOT (SELECT repeats FROM recsys_state)
-             OR rating < (SELECT like_threshold FROM recsys_state))
-  );
+  AND {may_be_shown[entry]};
 
 CREATE VIEW recommendations AS
 SELECT user_id, rank, item_id, score,

@@ -2,12 +2,13 @@
 
 import itertools
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.blocks import map_blocks
 from recsys.errors import BadData
 
 # How databases, R, pandas and people write "no value". An id is never looked up here.
@@ -59,6 +60,11 @@ class Cells:
                 f"{self.table[role].type}, which cannot be a {label(role)}. "
                 "Convert it to numbers or UTF-8 text."
             ) from None
+
+
+def by_chunk(step: Callable[[pa.Array], pa.Array], column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """On every core, and with no whole column for each intermediate value."""
+    return pa.chunked_array(list(map_blocks(step, column.chunks or [column.combine_chunks()])))
 
 
 def label(role: str) -> str:

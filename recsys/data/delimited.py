@@ -4,9 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from recsys.blocks import map_blocks
 from recsys.data.cells import EDGE, Cells, Part, join_parts, quote, text_part
 from recsys.data.columns import HEADER_ROWS, MAX_COLUMNS, Layout, Roles, find_layout, header_row
 from recsys.data.text import MAX_LINE, Block, blocks
@@ -21,6 +20,7 @@ from recsys.data.unpack import Source
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 
+MOST_THREADS = 4  # One thread decodes the text for them all.
 _SEPARATORS = "\t;,|"  # Of those that fit equally well, the first is taken.
 _UNIT_SEPARATOR = "\x1f"  # Stands in for ::, since `csv` splits at one character.
 
@@ -68,7 +68,9 @@ def delimited_cells(source: Source, roles: Roles, settings: FileSettings) -> Cel
     shape = _find_shape(head, roles, settings, source.name)
     skipped = shape.layout.first_row
     first = Block(first.utf8.split(b"\n", skipped)[-1], first.lines[skipped:])
-    parts = _read_blocks(itertools.chain([first], stream), shape)
+    parts = map_blocks(
+        lambda block: _read_block(block, shape), itertools.chain([first], stream), MOST_THREADS
+    )
     return join_parts(parts, shape.layout.headers, source.name, "line")
 
 
@@ -102,18 +104,6 @@ def _dialect(lines: Sequence[str], settings: FileSettings) -> Dialect:
         except csv.Error:  # The rows disagree. Reading them will say which one is wrong.
             separator = sniffer.preferred[0]
     return Dialect(separator, settings.quoted and separator != "::")
-
-
-def _read_blocks(stream: Iterator[Block], shape: Shape) -> Iterator[Part]:
-    """In order, on several threads, with only a few blocks of text in memory."""
-    threads = min(pa.cpu_count(), 4)
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Part]] = deque()
-        for block in stream:
-            pending.append(pool.submit(_read_block, block, shape))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
 
 
 def _read_block(block: Block, shape: Shape) -> Part:

@@ -16,6 +16,8 @@ MAX_ID_LENGTH = 255  # Two such ids, at four bytes a character, fit one Postgres
 
 _CANONICAL_UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 _ANY_UUID = r"^\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
+# Among names, these may be names too.
+_NO_ID = r"(?i)^(-|n/?a|nan|none|null|nil|undefined|(grand |sub ?)?(total|sum)s?:?)$"
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,9 @@ def read_ids(cells: Cells, role: str) -> pa.ChunkedArray:
         flaws[r"^\d([.,]\d+E\+\d\d|E\+1\d)$"] = "was rounded by a spreadsheet. Save ids as text."
         flaws[r"^#(N/A|REF!|VALUE!|NAME\?|DIV/0!)$"] = "is a spreadsheet's error. Correct it."
         flaws[r"^:?---[-+]*:?$"] = "is a ruled line, not an id. Remove the row."
+        others = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NO_ID)))
+        if len(others) and _all_match(pa.chunked_array([others]), rf"^\d+$|(?i:{_ANY_UUID})"):
+            flaws[_NO_ID] = "is a word where the others are ids. Fill it in, or remove the row."
     for pattern, problem in flaws.items():
         bad = distinct.filter(pc.match_substring_regex(distinct, pattern))
         if len(bad):

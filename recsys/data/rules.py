@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.cells import CODED, NO_VALUE, Cells, label, quote
+from recsys.data.cells import CODED, NO_VALUE, Cells, by_chunk, label, quote
 from recsys.data.columns import ITEMS, RATINGS, plain
 from recsys.data.frames import frame_cells
 from recsys.data.ids import MAX_ID_LENGTH, decoded, read_ids
@@ -123,7 +123,7 @@ def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
             raise cells.refusal("rating", row, str(error)) from None
     values = pc.if_else(usual, spellings, None).cast(pa.float64())
     values = pc.replace_with_mask(values, pc.invert(usual), pa.array(others, pa.float64()))
-    return pa.chunked_array([values.take(chunk.indices) for chunk in text.chunks], pa.float64())
+    return by_chunk(lambda chunk: values.take(chunk.indices), text)
 
 
 def _rating(spelling: str, decimal: str | None) -> float | None:

@@ -1,8 +1,6 @@
 """Times in any usual spelling, as instants in UTC."""
 
 import re
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
@@ -10,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.cells import NO_VALUE, Cells, quote
+from recsys.data.cells import NO_VALUE, Cells, by_chunk, quote
 from recsys.settings.files import FileSettings
 
 TIME = pa.timestamp("us", "UTC")
@@ -50,7 +48,7 @@ def _shows_clocks(cells: Cells) -> bool:
 
 def _since_midnight(cells: Cells) -> pa.ChunkedArray:
     """In microseconds; 0 for a row with no time of day."""
-    text = _by_chunk(_without_blanks, cells.text("clock"))
+    text = by_chunk(_without_blanks, cells.text("clock"))
     distinct = pc.unique(text).drop_null()
     parts = pc.extract_regex(distinct, _TIME_OF_DAY)
     problem = 'is not a time of day. Correct it, or ignore it with files.clock_column="".'
@@ -106,6 +104,9 @@ def _from_numbers(
     if low == 0 < high:  # Zero stands for "unknown", and says nothing of the spelling.
         low = pc.min(numbers.filter(pc.greater(numbers, 0))).as_py()
 
+    if 1900 <= low <= high < 2100:  # A year stands for its first day.
+        days = pc.add(pc.multiply(numbers.cast(pa.int64(), safe=False), 10**4), 101)
+        return _from_numbers(cells, pc.if_else(pc.equal(numbers, 0), None, days), settings)
     for zeros in (1, 10**4, 10**6):  # 20240314, with or without a clock.
         if 1900_01_01 * zeros <= low <= high < 2100_01_01 * zeros:
             digits = pc.if_else(pc.equal(numbers, 0), None, numbers.cast(pa.int64(), safe=False))
@@ -120,8 +121,8 @@ def _from_numbers(
         seconds = pc.round(pc.multiply(pc.subtract(days, 25_569), 86_400)).cast(pa.int64())
         return _from_timestamps(seconds.cast(pa.timestamp("s")), settings)
     if pa.types.is_integer(numbers.type) and max(-low, high) < 10**10:
-        return pc.multiply(numbers, 10**6).cast(TIME)
-    return pa.chunked_array([_from_epoch(chunk) for chunk in numbers.chunks], TIME)
+        return by_chunk(lambda seconds: pc.multiply(seconds, 10**6).cast(TIME), numbers)
+    return by_chunk(_from_epoch, numbers)
 
 
 def _from_epoch(numbers: pa.Array) -> pa.Array:
@@ -137,7 +138,7 @@ def _from_text(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
     text = cells.text(_ROLE)
     if (times := _from_iso(text, settings)) is not None:
         return times
-    text = _by_chunk(_without_blanks, text)
+    text = by_chunk(_without_blanks, text)
     is_number = pc.match_substring_regex(text, _NUMBER)
     if not pc.any(is_number).as_py():
         return _from_spellings(cells, text, settings)
@@ -164,7 +165,7 @@ def _from_spellings(cells: Cells, text: pa.ChunkedArray, settings: FileSettings)
     if (times := _from_iso(text, settings)) is not None:
         return times
     # dateutil reads 20,000 times a second. So it gets each distinct hour, and the rest is added.
-    hours = _by_chunk(_on_the_hour, text)
+    hours = by_chunk(_on_the_hour, text)
     distinct = pc.unique(hours).drop_null()
     spellings, zone = distinct.to_pylist(), ZoneInfo(settings.time_zone)
     try:
@@ -175,13 +176,7 @@ def _from_spellings(cells: Cells, text: pa.ChunkedArray, settings: FileSettings)
         raise cells.refusal(_ROLE, pc.index(hours, spelling).as_py(), problem) from None
     ticks = pc.take(pa.array(parsed, pa.int64()), pc.index_in(hours, distinct))
     del hours
-    return pc.add(ticks, _by_chunk(_past_the_hour, text)).cast(TIME)
-
-
-def _by_chunk(step: Callable[[pa.Array], pa.Array], column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """On every core, and with no whole column for each intermediate value."""
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return pa.chunked_array(list(pool.map(step, column.chunks)))
+    return pc.add(ticks, by_chunk(_past_the_hour, text)).cast(TIME)
 
 
 def _without_blanks(text: pa.Array) -> pa.Array:
@@ -273,7 +268,7 @@ def _parse(spelling: str, day_first: bool, zone: ZoneInfo) -> int:
 def _by_format(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
     import pandas as pd
 
-    text, pattern = _by_chunk(_without_blanks, cells.text(_ROLE)), settings.time_format or ""
+    text, pattern = by_chunk(_without_blanks, cells.text(_ROLE)), settings.time_format or ""
     problem = f"does not match files.time_format, {quote(pattern)}. Correct one of them."
     try:
         has_zone = "%z" in pattern.lower()

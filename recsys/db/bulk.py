@@ -1,11 +1,10 @@
 """Moves many rows at once, as Arrow tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -13,9 +12,9 @@ import sqlalchemy as sa
 from recsys.blocks import map_blocks
 from recsys.db.database import Database
 
-Block = TypeVar("Block")
 Batch = tuple[str, Any]  # where the rows go, and the rows as the driver takes them
 MOST_READERS = 4
+VECTORS_AT_ONCE = 10_000
 
 
 class Bulk(ABC):
@@ -41,23 +40,25 @@ class Bulk(ABC):
     ) -> pa.Table:
         """Of some users or all, with ids dictionary-encoded.
 
-        It must be the transaction's first read, so that other connections can share the work.
+        Other connections share the work of reading all. So it must be the first read of a
+        reading transaction, and must come before a writing one changes the ratings.
         """
 
+    def read_vectors(self, connection: sa.Connection, query: sa.Select[Any]) -> pa.Table:
+        """From a query of an id and a vector, with no Python object for a number."""
+        ids, vectors = query.selected_columns
+        query = query.with_only_columns(ids, self._vector_as_sent(vectors))
+        found = connection.execute(query, execution_options={"yield_per": VECTORS_AT_ONCE})
 
-def read_blocks(
-    readers: Sequence[Any], read: Callable[[Any, Block], pa.Table], blocks: Iterable[Block]
-) -> pa.Table:
-    """Each block by whichever of the connections is free."""
-    free: SimpleQueue[Any] = SimpleQueue()
-    for reader in readers:
-        free.put(reader)
+        def parse(rows: Sequence[Any]) -> pa.Table:
+            owners, sent = zip(*rows, strict=True)
+            return pa.table({ids.name: owners, vectors.name: self._vectors_in(sent)})
 
-    def work(block: Block) -> pa.Table:
-        reader = free.get()
-        try:
-            return read(reader, block)
-        finally:
-            free.put(reader)
+        return pa.concat_tables(map_blocks(parse, found.partitions()))
 
-    return pa.concat_tables(map_blocks(work, blocks, len(readers)))
+    @abstractmethod
+    def _vector_as_sent(self, vector: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]: ...
+
+    @abstractmethod
+    def _vectors_in(self, sent: Sequence[Any]) -> pa.Array:
+        """Lists of float32, all of one length."""

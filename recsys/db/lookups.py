@@ -2,13 +2,16 @@
 
 import uuid
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from recsys.db.schema.columns import VECTOR
 from recsys.db.store import Store
 from recsys.settings.section import IdType
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Found = list[dict[str, Any]]
 
@@ -82,15 +85,13 @@ def trained_items(store: Store, connection: sa.Connection, item: object = None) 
     return _all(connection, query if item is None else query.where(c.item_id == item))
 
 
-def vectors_of(
-    store: Store, connection: sa.Connection, side: str, model: str
-) -> tuple[list[Any], list[list[float]]]:
+def vectors_of(store: Store, connection: sa.Connection, side: str, model: str) -> "pa.Table | None":
     """`side` is "user" or "item"."""
     c = _view(store, f"{side}_vectors", "model", f"{side}_id", "vector").c
-    rows = connection.execute(
-        sa.select(c[1], c.vector).where(c.model == model).order_by(c[1])
-    ).all()
-    return [row[0] for row in rows], [row[1] for row in rows]
+    if not connection.scalar(sa.select(sa.exists().where(c.model == model))):
+        return None
+    query: Any = sa.select(c[1], c.vector).where(c.model == model).order_by(c[1])
+    return store.bulk.read_vectors(connection, query)
 
 
 def models_with_vectors(store: Store, connection: sa.Connection, side: str) -> list[str]:

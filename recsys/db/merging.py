@@ -46,6 +46,20 @@ def merge_ratings(
     return merge(store, connection, table, ratings, replace, wins)
 
 
+def holds_up_to(store: Store, connection: sa.Connection, most: int) -> bool:
+    """Whether no more ratings than that are stored. It counts no further."""
+    beyond = sa.select(sa.literal(1)).select_from(store.tables.ratings).offset(most).limit(1)
+    return connection.scalar(beyond) is None
+
+
+def write_ratings(
+    store: Store, connection: sa.Connection, ratings: pa.Table, overwrite: bool
+) -> Tally:
+    """Without `overwrite`, a row has to beat the stored one."""
+    wins = None if overwrite else partial(_wins, store)
+    return merge(store, connection, store.tables.ratings, ratings, False, wins)
+
+
 def offer_ratings(
     store: Store, connection: sa.Connection, ratings: pa.Table, overwrite: bool = False
 ) -> tuple[NDArray[np.bool_], Tally]:
@@ -57,7 +71,7 @@ def offer_ratings(
     if not len(ratings):
         return taken, Tally()
     if overwrite:
-        return taken, merge(store, connection, table, ratings, False)
+        return taken, write_ratings(store, connection, ratings, overwrite)
     numbered = ratings.append_column("place", pa.arange(0, len(ratings)))
     with staged(store, connection, table, numbered) as incoming:
         differs = sa.or_(*(_differs(store, table.c[v], incoming.c[v]) for v in VALUES))

@@ -16,7 +16,7 @@ from recsys.models.contract import Model
 from recsys.models.lfm_sgd import has_samples
 from recsys.models.sources import BASELINES, model_named
 from recsys.pipelines.in_memory import as_interactions
-from recsys.pipelines.load import Rows
+from recsys.pipelines.intake.reading import Rows
 from recsys.pipelines.run.fitting import K, check_trainable, fit_blends
 from recsys.pipelines.run.reading import read_inputs
 from recsys.progress import stage

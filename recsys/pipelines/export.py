@@ -3,7 +3,7 @@
 import re
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 import sqlalchemy as sa
 
+from recsys.blocks import map_blocks, threads
 from recsys.db import lookups, runs
 from recsys.db.store import open_store
 from recsys.errors import BadSettings, UnknownId
@@ -28,22 +29,20 @@ def export(
             f"Cannot export {side} to {path}: give users or items, and a .txt or .parquet file."
         )
 
-    def read(connection: sa.Connection) -> tuple[list[Any], list[list[float]]]:
+    def read(connection: sa.Connection) -> pa.Table:
         runs.live(store, connection)
-        ids, vectors = lookups.vectors_of(store, connection, one, model)
-        if not ids:
+        if (vectors := lookups.vectors_of(store, connection, one, model)) is None:
             others = ", ".join(lookups.models_with_vectors(store, connection, one)) or "none"
             raise UnknownId(
                 f"The live run has no {one} vectors of {model!r}. Models with them: {others}."
             )
-        return ids, vectors
+        return vectors
 
-    with open_store(settings) as store:
-        ids, vectors = store.db.read(read)
-    table = pa.table({f"{one}_id": ids, "vector": pa.array(vectors, pa.list_(pa.float32()))})
-    with written(path) as draft:
+    with open_store(settings) as store, threads(settings.threads):
+        table = store.db.read(read)
+    with written(path) as draft, threads(settings.threads):
         if path.suffix.lower() == ".parquet":
-            pyarrow.parquet.write_table(table, draft)
+            pyarrow.parquet.write_table(table, draft, use_dictionary=False)
         else:
             _write_text(table, draft)
     return len(table)
@@ -52,11 +51,15 @@ def export(
 def _write_text(table: pa.Table, path: Path) -> None:
     """The format parts fields by spaces, so white space and % in an id are percent-encoded.
     So is a first character that a spreadsheet would take for a formula."""
+
+    def escaped(id_: object) -> str:
+        return re.sub(r"[\s%]|^[=+@]", lambda found: quote(found[0]), str(id_))
+
+    def lines(batch: pa.RecordBatch) -> str:
+        numbers = pc.binary_join(batch["vector"].cast(pa.list_(pa.string())), " ")
+        rows = zip(batch[0].to_pylist(), numbers.to_pylist(), strict=True)
+        return "".join(f"{escaped(id_)} {line}\n" for id_, line in rows)
+
     with path.open("w", encoding="utf-8") as file:
         file.write(f"{len(table)} {len(table['vector'][0])}\n")
-        for batch in table.to_batches(10_000):
-            numbers = pc.binary_join(batch["vector"].cast(pa.list_(pa.string())), " ")
-            for id_, line in zip(batch[0].to_pylist(), numbers.to_pylist(), strict=True):
-                if isinstance(id_, str):
-                    id_ = re.sub(r"[\s%]|^[=+@]", lambda found: quote(found[0]), id_)
-                file.write(f"{id_} {line}\n")
+        file.writelines(map_blocks(lines, table.to_batches()))

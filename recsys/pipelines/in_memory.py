@@ -18,8 +18,8 @@ from recsys.errors import BadData, BadSettings, UnknownId
 from recsys.interactions import Interactions, places_of
 from recsys.models.contract import HasUserVectors, Model
 from recsys.models.sources import model_named
+from recsys.pipelines.intake.reading import Rows, read_items, read_ratings
 from recsys.pipelines.intake.scales import NO_RATINGS, settle_scale
-from recsys.pipelines.load import Rows, read_items, read_ratings
 from recsys.pipelines.run.fitting import Fitted, fit_blends
 from recsys.pipelines.run.item_rows import item_vectors, main_vectors
 from recsys.pipelines.run.serving import SPARE

@@ -1,47 +1,41 @@
 """`load`: files and frames into the database, all or nothing."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
-import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
 from recsys.blocks import threads
-from recsys.data import files, rules
+from recsys.data.differences import differences
 from recsys.data.duplicates import one_per_item, take_one_per_pair
-from recsys.data.ids import as_id_type, infer_id_type
+from recsys.data.ids import infer_id_type
 from recsys.data.movielens import read_movielens
-from recsys.db import erasure, inputs, scales
-from recsys.db.connecting import connect
-from recsys.db.merging import Tally, merge_items, merge_ratings
-from recsys.db.store import Store, find_store, upgrade
-from recsys.errors import BadData, BadSettings, MissingInput
+from recsys.db import inputs, scales
+from recsys.db.merging import (
+    Tally,
+    delete_ratings,
+    holds_up_to,
+    merge_items,
+    merge_ratings,
+    write_ratings,
+)
+from recsys.db.store import Store
+from recsys.errors import BadSettings
+from recsys.pipelines.intake.reading import Rows, read_items, read_ratings
 from recsys.pipelines.intake.scales import fit_to_scale, settle_scale
+from recsys.pipelines.intake.transaction import (
+    Loaded,
+    finish,
+    in_id_types,
+    nothing_loaded,
+    transaction,
+)
 from recsys.progress import stage
-from recsys.scale import Scale
 from recsys.settings import Settings
 from recsys.settings.section import IdType
 
-Rows: TypeAlias = str | PathLike[str] | pd.DataFrame | pa.Table
-
-
-@dataclass(frozen=True)
-class Loaded:
-    ratings: Tally | None
-    items: Tally | None
-    duplicates: int  # rows that lost to another of the same pair
-    forgotten: int  # rows of forgotten users, left out
-    unrated: int  # rows without a rating, each of which counts as a like
-    scale: Scale | None
-    dry_run: bool
-    categories: Tally | None = None  # these three only of a mirror
-    blocked: Tally | None = None
-    skipped: int = 0  # rows that lack an id
+MUCH = 5  # times as many stored ratings as given ones
 
 
 def load(
@@ -99,7 +93,7 @@ def _merge(settings: Settings, given: dict[str, pa.Table], replace: bool, dry_ru
             ratings = take_one_per_pair([in_id_types(store, given.pop("ratings"))])
             distinct, ratings = len(ratings), inputs.without_users(ratings, known)
             kept, unrated = len(ratings), ratings["rating"].null_count
-            ratings_tally = merge_ratings(store, connection, ratings, replace, created)
+            ratings_tally = _merge_ratings(store, connection, ratings, replace, created)
         if "items" in given:
             items = one_per_item(in_id_types(store, given["items"]))
             items_tally = merge_items(store, connection, items, replace)
@@ -108,69 +102,18 @@ def _merge(settings: Settings, given: dict[str, pa.Table], replace: bool, dry_ru
     return Loaded(ratings_tally, items_tally, *counts, settled.scale, dry_run)
 
 
-def read_ratings(rows: Rows, settings: Settings, coded: bool = False) -> pa.Table:
-    if isinstance(rows, str | PathLike):
-        return files.read_ratings(Path(rows), settings.files, coded)
-    table = rules.as_ratings(rows, settings.files)
-    if not len(table):
-        raise BadData("The frame holds no ratings.")
-    return table
-
-
-def read_items(rows: Rows, settings: Settings) -> pa.Table:
-    if isinstance(rows, str | PathLike):
-        return files.read_items(Path(rows), settings.files)
-    return rules.as_items(rows, settings.files)
-
-
-@contextmanager
-def transaction(
-    settings: Settings, id_types: Callable[[], tuple[IdType, IdType]], dry_run: bool
-) -> Iterator[tuple[Store, sa.Connection, bool]]:
-    """Yields the store, the connection, and whether this created the schema, with these ids."""
-    with connect(settings) as real:
-        address = "sqlite:///:memory:" if dry_run and not real.exists() else None
-    with connect(settings, address) as db:
-        if db.exists():
-            db.read(lambda connection: None)  # waits out a brief outage
-        with db.writing() as connection:
-            db.take_turn(connection)
-            store = found = find_store(db, connection)
-            if store is None:
-                store = upgrade(db, connection, id_types())
-            yield store, connection, found is None
-            if dry_run:
-                connection.rollback()
-
-
-def finish(
-    store: Store,
-    connection: sa.Connection,
-    settled: scales.Settled,
-    known: frozenset[object],
-    analyse: bool = True,
-) -> None:
-    """The last step of a load. `known` are the forgotten users whose rows it has left out."""
-    t = store.tables
-    if analyse:
-        loaded = [t.ratings, t.items, t.item_categories, t.blocked_items, t.hidden_items]
-        store.db.analyse(connection, loaded)
-    store.lock_state(connection)
-    scales.write(store, connection, settled)
-    if late := inputs.forgotten_users(store, connection) - known:
-        erasure.erase_inputs(store, connection, late)
-
-
-def in_id_types(store: Store, rows: pa.Table) -> pa.Table:
-    for column in {"user_id", "item_id"} & set(rows.column_names):
-        ids = as_id_type(rows[column], getattr(store.tables, f"{column}_type"), column)
-        rows = rows.set_column(rows.column_names.index(column), column, ids)
-    return rows
-
-
-@contextmanager
-def nothing_loaded() -> Iterator[None]:
-    try:
-        yield
-    except (BadData, MissingInput) as error:
-        raise type(error)(f"{error} Nothing was loaded.") from None
+def _merge_ratings(
+    store: Store, connection: sa.Connection, ratings: pa.Table, replace: bool, created: bool
+) -> Tally:
+    """A file that is much of the table is mostly the same as it, and comparing the two here
+    takes a fraction of the time that the database would."""
+    if created or not len(ratings) or not holds_up_to(store, connection, MUCH * len(ratings)):
+        return merge_ratings(store, connection, ratings, replace, created)
+    with stage("Comparing with the stored ratings"):
+        stored = store.bulk.read_ratings(connection, store.tables.ratings, None)
+        differs, lacking = differences(ratings, stored)
+        del stored
+    deleted = delete_ratings(store, connection, lacking) if replace else 0
+    written = write_ratings(store, connection, ratings.filter(differs), overwrite=replace)
+    unchanged = len(ratings) - written.added - written.changed
+    return Tally(written.added, written.changed, unchanged, deleted)

@@ -17,11 +17,16 @@ from recsys.db.merging import Tally, category_pairs
 from recsys.db.mirror_records import Progress
 from recsys.db.store import Store, find_store
 from recsys.errors import BadData, BadSettings
-from recsys.pipelines import load
 from recsys.pipelines.intake import reconciling
 from recsys.pipelines.intake.scales import on_one_scale, settle_source_scale
 from recsys.pipelines.intake.snapshot import Snapshot, read_newest, read_whole
-from recsys.pipelines.load import Loaded
+from recsys.pipelines.intake.transaction import (
+    Loaded,
+    finish,
+    in_id_types,
+    nothing_loaded,
+    transaction,
+)
 from recsys.progress import stage
 from recsys.settings import Settings
 
@@ -49,9 +54,9 @@ def _mirror(
     settings: Settings, force: bool, replace: bool, dry_run: bool, lease: Lease | None = None
 ) -> Loaded:
     assert settings.source is not None
-    with load.nothing_loaded(), threads(settings.threads):
+    with nothing_loaded(), threads(settings.threads):
         snapshot = read_whole(settings, settings.source)
-        with load.transaction(settings, snapshot.id_types, dry_run) as (store, connection, created):
+        with transaction(settings, snapshot.id_types, dry_run) as (store, connection, created):
             _check_id_types(store, snapshot)
             if not force:
                 _check_sources(snapshot, mirror_records.read_progress(store, connection))
@@ -62,12 +67,13 @@ def _mirror(
     return dataclasses.replace(loaded, dry_run=dry_run)
 
 
-def create_schema(settings: Settings) -> None:
-    """By a first mirror, which settles the types of ids, and is fastest into a new schema."""
+def create_schema(settings: Settings) -> bool:
+    """If there is none: by a first mirror, which settles the types of ids. Says if it did."""
     with connect(settings) as db:
         found = db.exists() and db.read(lambda connection: find_store(db, connection))
     if not found:
         _tell(mirror(settings))
+    return not found
 
 
 def before_train(lease: Lease, force: bool) -> None:
@@ -78,7 +84,7 @@ def before_refresh(store: Store) -> None:
     settings = store.db.settings
     assert settings.source is not None
     before = store.db.read(lambda connection: mirror_records.read_progress(store, connection))
-    with load.nothing_loaded():
+    with nothing_loaded():
         snapshot = read_newest(settings, settings.source, before)
         if not any(len(part.values) for part in snapshot.ratings):
             return
@@ -92,7 +98,7 @@ def before_refresh(store: Store) -> None:
             reconciling.reconcile(store, connection, given, whole=False)
             if snapshot.progress != before:
                 mirror_records.write_progress(store, connection, snapshot.progress)
-            load.finish(store, connection, scales.Settled(), known, analyse=False)
+            finish(store, connection, scales.Settled(), known, analyse=False)
 
 
 def _write(
@@ -106,7 +112,7 @@ def _write(
     before, known = scales.read(store, connection), inputs.forgotten_users(store, connection)
     settled = settle_source_scale(snapshot.ratings, store.db.settings, before)
     loaded = Loaded(None, None, 0, 0, 0, settled.scale, False, skipped=snapshot.skipped)
-    catalogue = {key: load.in_id_types(store, rows) for key, rows in snapshot.catalogue.items()}
+    catalogue = {key: in_id_types(store, rows) for key, rows in snapshot.catalogue.items()}
     if snapshot.ratings:
         snapshot.ratings = on_one_scale(snapshot.ratings, settled.scale)
         given = reconciling.numbered(store, snapshot.ratings, known)
@@ -127,7 +133,7 @@ def _write(
     tallies = filter(None, (loaded.ratings, items, categories, blocked))
     moved = any(t.added + t.changed + t.deleted > STALE_SHARE * t.unchanged for t in tallies)
     # Postgres renews its statistics itself as small changes add up.
-    load.finish(store, connection, settled, known, analyse=moved or not store.db.arrays)
+    finish(store, connection, settled, known, analyse=moved or not store.db.arrays)
     return dataclasses.replace(loaded, items=items, categories=categories, blocked=blocked)
 
 

@@ -39,13 +39,14 @@ def train(
 ) -> Run:
     """`models` stand in for the setting of that name. `force` publishes whatever the gate says."""
     models = models or {name: model_named(name, settings) for name in settings.models}
+    to_mirror = False
     if settings.source:
         from recsys.pipelines import mirror
 
-        mirror.create_schema(settings)
+        to_mirror = not mirror.create_schema(settings)
     with open_store(settings) as store, leased(store, "train") as lease, threads(settings.threads):
         with open_run(lease, force) as (run_id, timings), on_cluster(settings.cluster):
-            if settings.source:
+            if to_mirror:
                 mirror.before_train(lease, force)
             recent, choices = store.db.read(lambda connection: _recent_runs(store, connection))
             data = read_inputs(store)

@@ -173,7 +173,7 @@ def test_ids_come_back_as_they_went_in(ratings_of, ids):
         (HEADER, "a header but no rows"),
         (CLEAN + "\n5,6,five,\n", 'line 6: rating "five" is not a number'),
         (CLEAN + "5,6,inf,\n", 'line 5: rating "inf"'),
-        (CLEAN + "Total,,7.5,\n", "line 5: item id is missing"),
+        (CLEAN + "5,,7.5,\n", "line 5: item id is missing"),
         (CLEAN + "5,6", 'line 5: "5,6" has 2 of 4 fields'),
         (CLEAN + "5,6,4,5,\n", "line 5: .* has 5 of 4 fields"),
         (HEADER + "5,6,4,5,1710411630\n", "line 2: .* has 5 of 4 fields"),

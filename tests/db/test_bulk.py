@@ -10,10 +10,12 @@ import sqlalchemy as sa
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from recsys import Settings
 from recsys.db.postgres import reading as postgres_reading
 from recsys.db.sqlite import reading as sqlite_reading
 from recsys.db.store import open_store
-from tests.sites import sample, sqlite_only
+from tests.scratch_postgres import scratch_pgbouncer
+from tests.sites import postgres_only, sample, sqlite_only
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12)
 TIMES = st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1), timezones=st.just(UTC))
@@ -128,3 +130,17 @@ def test_a_time_is_read_as_sqlite_reads_it(site, spelling):
     with open_store(site.settings()) as store, store.db.reading() as connection:
         found = store.bulk.read_ratings(connection, store.tables.ratings, [1])
     assert found["rated_at"].to_pylist() == [datetime(2024, 3, 1, 10, 30, tzinfo=UTC), None]
+
+
+@postgres_only
+def test_more_readers_than_a_pool_has_connections_take_turns(
+    site, server, small_ranges, monkeypatch
+):
+    monkeypatch.setattr("recsys.blocks.cpu_count", lambda: 8)
+    monkeypatch.setattr(postgres_reading, "PAGES_AT_ONCE", 2)
+    site.load(sample()[0])
+    with scratch_pgbouncer(server) as port:
+        pooled = Settings(db=site.url.replace(f":{server.port}/", f":{port}/"))
+        with open_store(pooled) as store, store.db.reading() as connection:
+            found = read_all(store, connection)
+    assert found == sorted(site.sql("SELECT user_id, item_id, rating FROM ratings"))

@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import recsys
 from tests.sites import sqlite_only
@@ -56,6 +58,42 @@ def test_of_two_rows_for_a_pair_the_same_one_wins_in_one_file_or_two(site):
     site.load(HEADER + first)
     site.load(HEADER + "".join(f"1,{n},{b}\n" for n, (_, b, _) in enumerate(cases)))
     assert ratings(site) == [(user, n, case[2]) for user in (1, 2) for n, case in enumerate(cases)]
+
+
+PAIRS = st.dictionaries(
+    st.tuples(st.integers(1, 3), st.integers(1, 3)),
+    st.tuples(st.sampled_from([None, 1.0, 4.5]), st.sampled_from([None, JANUARY, MARCH])),
+    min_size=1,
+)
+
+
+@pytest.mark.parametrize("spell", [int, "id {}".format])
+@pytest.mark.parametrize("much", [0, 99], ids=["in the database", "in memory"])
+def test_a_load_writes_just_what_differs_wherever_it_compares(site, spell, much, monkeypatch):
+    monkeypatch.setattr("recsys.pipelines.load.MUCH", much)
+    stored = {}
+
+    def wins(new, old):
+        older = None not in (new[1], old[1]) and new[1] < old[1]
+        return not older if (new[0] is None) == (old[0] is None) else old[0] is None
+
+    @settings(max_examples=25)
+    @given(PAIRS, st.booleans())
+    def check(rows, replace):
+        rows = {(spell(user), spell(item)): facts for (user, item), facts in rows.items()}
+        frame = pd.DataFrame([p + f for p, f in rows.items()], columns=HEADER.split()[0].split(","))
+        tally = recsys.load(site.settings(scale=5), ratings=frame, replace=replace).ratings
+        added, gone = rows.keys() - stored, stored.keys() - rows if replace else set()
+        taken = {p for p in rows.keys() - added if replace or wins(rows[p], stored[p])}
+        changed = {pair for pair in taken if rows[pair] != stored[pair]}
+        assert (tally.added, tally.changed, tally.deleted) == (len(added), len(changed), len(gone))
+        stored.update({pair: rows[pair] for pair in added | changed})
+        for pair in gone:
+            del stored[pair]
+        found = site.sql("SELECT * FROM ratings")
+        assert {(u, i): (r, at and str(at)[:10]) for u, i, r, at in found} == stored
+
+    check()
 
 
 @pytest.mark.parametrize(
@@ -232,3 +270,22 @@ def test_a_load_says_which_columns_it_chose(site):
         "load", "--ratings", site.file("x.csv", "customer,sku,stars\n1,2,5\n")
     ).stderr
     assert all(f'"{name}"' in printed for name in ("customer", "sku", "stars"))
+
+
+def test_a_first_review_of_one_star_among_orders_does_not_settle_the_scale(site):
+    site.load(HEADER + "1,1,,\n1,2,,\n2,1,1,\n")
+    assert site.load(HEADER + "3,1,5,\n3,2,4,\n3,3,2,\n")["scale"]["top"] == 5
+    assert (2, 1) not in site.sql("SELECT user_id, item_id FROM likes")
+
+
+@pytest.mark.parametrize("word", ["NULL", "None", "n/a", "Total", "Grand total:"])
+@pytest.mark.parametrize("spell", [str, lambda n: uuid.UUID(int=n)])
+def test_a_word_for_no_id_among_numbers_or_uuids_is_refused(site, word, spell):
+    file = site.file("r.csv", HEADER + f"{spell(1)},1,5,\n{spell(2)},1,4,\n{word},1,4,\n")
+    assert f'line 4: user id "{word}"' in site.refuses("load", "--ratings", file, code=65)
+
+
+def test_a_column_of_years_is_read_as_their_first_days(site):
+    site.load(HEADER + "1,1,5,2019\n1,2,4,2024\n1,3,4,\n")
+    times = site.column("SELECT rated_at FROM ratings ORDER BY item_id")
+    assert [time and str(time)[:10] for time in times] == ["2019-01-01", "2024-01-01", None]

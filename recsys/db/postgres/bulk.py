@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
@@ -38,3 +39,12 @@ class PostgresBulk(Bulk):
             return columns.read(driver, ["true"]) if whole is None else whole
         theirs = self.db.among(table.c.user_id, users).compile(connection)
         return columns.read(driver, [str(theirs)], theirs.params)
+
+    def _vector_as_sent(self, vector: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        return sa.func.array_send(vector)
+
+    def _vectors_in(self, sent: Sequence[Any]) -> pa.Array:
+        """Five words of heading, and then each number after its length."""
+        numbers = np.frombuffer(b"".join(sent), ">f4").reshape(len(sent), -1)[:, 6::2]
+        rows = pa.FixedSizeListArray.from_arrays(numbers.astype("f4").ravel(), numbers.shape[1])
+        return rows.cast(pa.list_(pa.float32()))

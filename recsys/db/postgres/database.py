@@ -147,7 +147,6 @@ class Postgres(Database):
             yield
         finally:
             connection.info.pop("first_fill", None)
-        connection.exec_driver_sql("SET LOCAL maintenance_work_mem = '256MB'")
         columns = ", ".join(table.primary_key.columns.keys())
         connection.exec_driver_sql(
             f"{alter} ADD {key} PRIMARY KEY ({columns}), ENABLE TRIGGER USER"

@@ -1,14 +1,16 @@
 """Reads whole columns. A large table is read in ranges of pages, by several connections."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from recsys.blocks import row_blocks, thread_count
-from recsys.db.bulk import MOST_READERS, read_blocks
+from recsys.blocks import map_blocks, row_blocks
+from recsys.db.bulk import MOST_READERS
 from recsys.db.database import Database
 from recsys.db.postgres.forms import FORMS, Form, gathered, uuids_spelled, values_in
 from recsys.errors import RecsysError
@@ -90,36 +92,32 @@ class Columns:
         step = max(1, int(PAGES_IN_A_QUERY * share))
         blocks = row_blocks(pages + 1, max(1, int(PAGES_AT_ONCE * share)))
 
-        def read_block(reader: Any, block: slice) -> pa.Table:
-            spans = (
-                (at, min(at + step, block.stop)) for at in range(block.start, block.stop, step)
-            )
+        snapshot = driver.execute("SELECT pg_export_snapshot()").fetchone()[0]
+        own_turn, alone = threading.Lock(), threading.Event()
+
+        def read_with(reader: Any, block: slice) -> pa.Table:
+            reader.execute("SET LOCAL max_parallel_workers_per_gather = 0")  # a range is too small
+            spans = pairwise([*range(block.start, block.stop, step), block.stop])
             return self.read(reader, [f"ctid >= '({a},0)' AND ctid < '({b},0)'" for a, b in spans])
 
-        with ExitStack() as stack:
-            wanted = min(MOST_READERS, thread_count(), len(blocks))
-            readers = [driver, *self._others(stack, db, driver, prepare, wanted - 1)]
-            for reader in readers:  # A range is too small to pay for starting workers.
-                reader.execute("SET LOCAL max_parallel_workers_per_gather = 0")
-            return read_blocks(readers, read_block, blocks)
+        def read_block(block: slice) -> pa.Table:
+            """Another connection is held for one block only, so that a small pool can share it."""
+            if not own_turn.acquire(blocking=alone.is_set()):
+                with suppress(RecsysError), db.reading() as connection:
+                    other: Any = connection.connection.driver_connection
+                    other.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
+                    prepare(other)
+                    # Queued behind an ALTER TABLE that waits for the first, it would hold up all.
+                    other.execute("SET LOCAL lock_timeout = '100ms'")
+                    return read_with(other, block)
+                alone.set()
+                own_turn.acquire()
+            try:
+                return read_with(driver, block)
+            finally:
+                own_turn.release()
 
-    def _others(
-        self, stack: ExitStack, db: Database, driver: Any, prepare: Any, wanted: int
-    ) -> Iterator[Any]:
-        """Connections that share this one's snapshot, if they can start at once.
-
-        One that queued behind an ALTER TABLE, which waits for this connection, would hold up all.
-        """
-        for _ in range(wanted):
-            snapshot = driver.execute("SELECT pg_export_snapshot()").fetchone()[0]
-            with suppress(RecsysError), ExitStack() as attempt:
-                reader: Any = attempt.enter_context(db.reading()).connection.driver_connection
-                reader.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
-                prepare(reader)
-                first = f"SELECT FROM {self.table} WHERE {self.where} LIMIT 0"
-                reader.execute(f"SET LOCAL lock_timeout = '100ms'; {first}")
-                stack.push(attempt.pop_all())
-                yield reader
+        return pa.concat_tables(map_blocks(read_block, blocks, MOST_READERS))
 
 
 def with_ids_coded(rows: pa.Table) -> pa.Table:

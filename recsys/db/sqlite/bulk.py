@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from recsys.db.bulk import Batch, Bulk
@@ -26,3 +27,9 @@ class SqliteBulk(Bulk):
         if users is None:
             return reading.read_all(self.db, connection, table)
         return reading.read(self.db, connection, table, self.db.among(table.c.user_id, users))
+
+    def _vector_as_sent(self, vector: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        return sa.func.trim(vector, "[]")
+
+    def _vectors_in(self, sent: Sequence[Any]) -> pa.Array:
+        return pc.split_pattern(pa.array(sent), ",").cast(pa.list_(pa.float32()))

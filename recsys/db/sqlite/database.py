@@ -110,12 +110,15 @@ class Sqlite(Database):
 
     @contextmanager
     def first_fill(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
-        """No run needs to hear of the rows, and a trigger cannot be switched off."""
+        """The rows have been checked. No run needs to hear of them, and a trigger cannot be
+        switched off."""
         query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?"
         triggers = connection.exec_driver_sql(query, (table.name,)).all()
         for name, _ in triggers:
             connection.exec_driver_sql(f"DROP TRIGGER {name}")
+        connection.exec_driver_sql("PRAGMA ignore_check_constraints = ON")
         yield
+        connection.exec_driver_sql("PRAGMA ignore_check_constraints = OFF")
         for _, definition in triggers:
             connection.exec_driver_sql(definition)
 

@@ -4,6 +4,7 @@ Python tuple for each row, and holds no lock of Python's, so several connections
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from recsys.blocks import thread_count
-from recsys.db.bulk import MOST_READERS, read_blocks
+from recsys.blocks import map_blocks, thread_count
+from recsys.db.bulk import MOST_READERS
 from recsys.db.database import Database
 
 ROWS_IN_A_QUERY = 1 << 18
@@ -24,10 +25,19 @@ TIME_RESPELLED = "strftime('%Y-%m-%dT%H:%M:%f', julianday(rated_at))"
 
 
 def read_all(db: Database, connection: sa.Connection, table: sa.Table) -> pa.Table:
+    free: SimpleQueue[sa.Connection] = SimpleQueue()
+
+    def read_span(span: Condition) -> pa.Table:
+        reader = free.get()
+        try:
+            return read(db, reader, table, span)
+        finally:
+            free.put(reader)
+
     with ExitStack() as stack:
-        readers = _readers(stack, db, connection, table)
-        spans = _spans(connection, table)
-        return read_blocks(readers, lambda reader, span: read(db, reader, table, span), spans)
+        for reader in _readers(stack, db, connection, table):
+            free.put(reader)
+        return pa.concat_tables(map_blocks(read_span, _spans(connection, table), free.qsize()))
 
 
 def read(db: Database, connection: sa.Connection, table: sa.Table, where: Condition) -> pa.Table:
@@ -75,11 +85,11 @@ def _spans(connection: sa.Connection, table: sa.Table) -> Iterator[Condition]:
     yield rest
 
 
-def _query(table: sa.Table, where: Condition, respelled: bool) -> sa.Select[Any]:
+def _query(table: sa.Table, where: Condition, respelled: bool) -> Any:
     """The users and their numbers of ratings, and then those ratings, a value on each line."""
     user, item = (sa.func.json_quote(c) if respelled else c for c in table.c["user_id", "item_id"])
     time = TIME_RESPELLED if respelled else "rated_at"
-    entries = item, sa.literal_column(RATING), sa.literal_column(f"ifnull({time}, '')")
+    entries: list[Any] = [item, sa.literal_column(RATING), sa.literal_column(f"ifnull({time}, '')")]
     parts = (part.label(None) for part in [user, sa.func.count(), *map(_lines, entries)])
     each = sa.select(*parts).where(where).group_by(table.c.user_id).subquery()
     return sa.select(*map(_lines, each.c))

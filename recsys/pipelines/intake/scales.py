@@ -31,7 +31,7 @@ def settle_scale(
     if ratings is not None and not by_setting:
         values = ratings["rating"]
         if top is None:
-            top = infer_scale(_sample(values))
+            top = None if _says_nothing(ratings) else infer_scale(_sample(values))
         else:
             _check_within(values, top)
     if top is None:
@@ -57,6 +57,13 @@ def fit_to_scale(ratings: pa.Table, scale: Scale | None, settings: Settings) -> 
             " is a dislike. Write them as yes and no, or confirm with the setting scale."
         )
     return ratings
+
+
+def _says_nothing(ratings: pa.Table) -> bool:
+    """A few 1s among rows without a rating may be thumbs up, or a shop's first bad reviews."""
+    values = ratings["rating"]
+    few = values.null_count and len(values) - values.null_count < TELLING
+    return bool(few and not is_thumbs(ratings) and pc.all(pc.equal(values, 1)).as_py())
 
 
 def _check_within(values: pa.ChunkedArray, top: float) -> None:

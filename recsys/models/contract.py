@@ -39,10 +39,6 @@ class Indexed(ABC):
     @abstractmethod
     def index(self) -> Index: ...
 
-    @property
-    @abstractmethod
-    def item_count(self) -> int: ...
-
     @abstractmethod
     def embed(self, history: Interactions) -> Users: ...
 
@@ -52,7 +48,7 @@ class Indexed(ABC):
     def score(self, users: Users, items: Items | None) -> Scores:
         query = self.query(users)
         if items is None:
-            items = np.tile(np.arange(self.item_count, dtype=np.int32), (query.shape[0], 1))
+            items = np.tile(np.arange(self.index.width, dtype=np.int32), (query.shape[0], 1))
         return self.index.at(query, items)
 
 

@@ -27,10 +27,6 @@ class Factors(Indexed):
     def index(self) -> Dots:
         return Dots(self.item_vectors)
 
-    @property
-    def item_count(self) -> int:
-        return len(self.item_vectors)
-
     @cached_property
     def _diagonal(self) -> Floats:
         return als.squares(self.item_vectors)

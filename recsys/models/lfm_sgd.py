@@ -38,10 +38,6 @@ class CosineFactors(Indexed):
     def index(self) -> Dots:
         return Dots(unit(self.item_vectors))
 
-    @property
-    def item_count(self) -> int:
-        return len(self.item_vectors)
-
     def embed(self, history: Interactions) -> Floats:
         """The trained vector where it still fits; else the same descent, with items held still."""
         places = self.known.places(history)

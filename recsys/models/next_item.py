@@ -33,10 +33,6 @@ class Chain(Indexed):
     def index(self) -> Sums:
         return Sums(self.links)
 
-    @property
-    def item_count(self) -> int:
-        return int(self.links.shape[1])
-
     def embed(self, history: Interactions) -> sp.csr_array:
         last = self._last(history)
         return last.matrix(self._weights(last))

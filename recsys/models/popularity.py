@@ -23,10 +23,6 @@ class ItemScores(Indexed):
     def index(self) -> Shared:
         return Shared(self.scores)
 
-    @property
-    def item_count(self) -> int:
-        return len(self.scores)
-
     def embed(self, history: Interactions) -> Floats:
         return np.empty((len(history.users), 0), np.float32)
 

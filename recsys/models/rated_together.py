@@ -33,10 +33,6 @@ class Links(Indexed):
     def index(self) -> Sums:
         return Sums(self.weights)
 
-    @property
-    def item_count(self) -> int:
-        return int(self.weights.shape[1])
-
     def embed(self, history: Interactions) -> sp.csr_array:
         """Dislikes alone show no taste."""
         has_likes = np.diff(history.likes.indptr) > 0

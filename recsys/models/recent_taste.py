@@ -24,10 +24,6 @@ class RecentTaste(Indexed):
     def index(self) -> Dots:
         return self.factors.index
 
-    @property
-    def item_count(self) -> int:
-        return self.factors.item_count
-
     def embed(self, history: Interactions) -> Floats:
         return self.factors.embed(self._recent(history))
 

@@ -51,10 +51,6 @@ class Pool(Indexed):
     def index(self) -> Sums:
         return Sums(self.ratings)
 
-    @property
-    def item_count(self) -> int:
-        return int(self.ratings.shape[1])
-
     @cached_property
     def _among_folded(self) -> "Neighbours":
         return _search_among(self.folded)

@@ -18,7 +18,7 @@ class Dots:
     as soon as no item that is left can reach their shortlist."""
 
     def __init__(self, vectors: Floats) -> None:
-        self.vectors = aligned(vectors)
+        self.vectors, self.width = aligned(vectors), len(vectors)
         lengths = np.linalg.norm(self.vectors, axis=1)
         self.order = np.argsort(-lengths, kind="stable").astype(np.int32)
         self.place = np.argsort(self.order).astype(np.int32)

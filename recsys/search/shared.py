@@ -9,7 +9,7 @@ from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist
 
 class Shared:
     def __init__(self, scores: Floats) -> None:
-        self.scores = scores
+        self.scores, self.width = scores, len(scores)
         self.order = np.argsort(-scores, kind="stable").astype(np.int32)
 
     def best(self, query: object, excluded: Excluded, n: int) -> Shortlist:

@@ -46,6 +46,8 @@ class Shortlist:
 class Index(Protocol):
     """The item side of a model, laid out for search. A query has one row for each user."""
 
+    width: int  # the number of items
+
     def best(self, query: Any, excluded: Excluded, n: int) -> Shortlist:
         """The items with the highest scores above 0."""
 

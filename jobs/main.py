@@ -71,7 +71,7 @@ for command in (
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # the libraries make a million objects, and none is garbage
+    gc.set_threshold(1_000_000)  # the libraries make a million objects, and none is garbage
     try:
         app(prog_name="recsys")
     finally:

@@ -1,28 +1,23 @@
 """The histories of any set of users: a sparse matrix with its id maps."""
 
-import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from propcache import cached_property
 
 from recsys.arrays import Flags, Floats, Ints, Seconds, ranges, starts_of
-from recsys.blocks import each_block, entry_blocks, map_blocks
+from recsys.blocks import map_blocks
 from recsys.compiled import kernel
 from recsys.errors import BadData
+from recsys.grouping import by_user, count_each
 from recsys.scale import Scale
 
 MOST_RATINGS = 2_000_000_000  # positions are 32-bit
-DAY = 86_400
-CHUNK = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,37 +39,8 @@ class Interactions:
         """From one row per pair, in any order. Unrated items of `catalogue` get a column too."""
         if len(ratings) > MOST_RATINGS:
             raise BadData(f"{len(ratings):,} ratings are past the limit of {MOST_RATINGS:,}.")
-        # Fresh memory is slow, so each chunk goes straight to its place, with no whole copy.
-        batches = [batch for batch in ratings.to_batches(CHUNK) if len(batch)]
-        (users, rows), (items, places) = map_blocks(
-            lambda side: _positions([batch[side[0]] for batch in batches], side[1]),
-            [("user_id", None), ("item_id", catalogue)],
-        )
-        sizes = np.zeros(len(users), np.int32)
-        for part in rows:
-            _add_counts(part(), sizes)
-        starts = starts_of(sizes)
-        parts: list[Any] = [np.empty(len(ratings), t) for t in (np.int32, np.float32, np.uint32)]
-        free = starts.copy()
-
-        def deal(chunk: tuple[int, NDArray[np.intp]]) -> None:
-            k, claimed = chunk
-            values = batches[k]["rating"].cast(pa.float32()).to_numpy(zero_copy_only=False)
-            given = places[k](), values, _seconds(batches[k]["rated_at"])
-            for part, entries in zip(parts, given, strict=True):
-                part[claimed] = entries
-
-        each_block(deal, enumerate(_claim(free, part()) for part in rows))
-
-        def sort_by_time(block: slice) -> None:
-            span = slice(starts[block.start], starts[block.stop])
-            edges = starts[block.start : block.stop + 1]
-            order = np.argsort(_sort_keys(edges, block.start, parts[0][span], parts[2][span]))
-            for part in parts:
-                part[span] = part[span][order]
-
-        each_block(sort_by_time, entry_blocks(starts, 1 << 16))
-        return cls(users, items, scale, starts, *parts)
+        users, items, parts = by_user(ratings, catalogue)
+        return cls(users, items, scale, *parts)
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -122,12 +88,12 @@ class Interactions:
     @cached_property
     def rating_counts(self) -> Ints:
         """For each item."""
-        return _add_counts(self.columns, np.zeros(len(self.items), np.int32))
+        return count_each(self.columns, len(self.items))
 
     @cached_property
     def like_counts(self) -> Ints:
         """For each item."""
-        return _add_counts(self.likes.indices, np.zeros(len(self.items), np.int32))
+        return count_each(self.likes.indices, len(self.items))
 
     def averages(self) -> Floats:
         """Each item's mean rating; NaN for one that has none."""
@@ -144,6 +110,12 @@ class Interactions:
 
     def rows(self, which: slice | NDArray[np.integer]) -> "Interactions":
         """Some users' histories."""
+        if isinstance(which, slice) and which.step is None:  # they lie together, and need no copy
+            first, stop, _ = which.indices(len(self.users))
+            starts = self.starts[first : max(first, stop) + 1]
+            span = slice(starts[0], starts[-1])
+            parts = starts - starts[0], self.columns[span], self.values[span], self.times[span]
+            return Interactions(self.users[which], self.items, self.scale, *parts)
         return self.spans(which, self.starts[:-1][which], self.starts[1:][which])
 
     def spans(self, which: slice | NDArray[np.integer], first: Ints, stop: Ints) -> "Interactions":
@@ -185,44 +157,6 @@ def places_of(known: pd.Index, ids: pd.Index) -> Ints:
     return places
 
 
-def _positions(
-    chunks: list[pa.Array], more: pd.Index | None
-) -> tuple[pd.Index, list[Callable[[], Ints]]]:
-    """The sorted distinct ids, and for each chunk a way to get its ids' positions among them."""
-    coded = [pc.dictionary_encode(chunk) for chunk in chunks]
-    distinct = pc.dictionary_encode(pa.concat_arrays([chunk.dictionary for chunk in coded]))
-    found = pd.Index(distinct.dictionary.to_pandas())
-    index = (found if more is None or more.empty else found.union(more)).sort_values()
-    places = index.get_indexer(found).astype(np.int32)[distinct.indices.to_numpy()]
-    own = np.split(places, np.cumsum([len(chunk.dictionary) for chunk in coded[:-1]], dtype=int))
-    return index, [partial(p.take, c.indices.to_numpy()) for p, c in zip(own, coded, strict=True)]
-
-
-def _seconds(times: pa.Array) -> Seconds:
-    """A time in 1970 or after tomorrow is a placeholder or a slip, and counts as unknown."""
-    given = times.cast(pa.int64()).fill_null(0).to_numpy() // 1_000_000
-    given[(given < 365 * DAY) | (given > time.time() + DAY)] = 0
-    seconds: Seconds = given.astype(np.uint32)
-    return seconds
-
-
-@kernel
-def _claim(free: Ints, rows: Ints) -> NDArray[np.intp]:
-    """For each entry, its row's next `free` place."""
-    places = np.empty(len(rows), np.intp)
-    for k, row in enumerate(rows):
-        places[k] = free[row]
-        free[row] += 1
-    return places
-
-
-@kernel
-def _add_counts(positions: Ints, counts: Ints) -> Ints:
-    for position in positions:
-        counts[position] += 1
-    return counts
-
-
 @kernel
 def _averages(positions: Ints, values: Floats, size: int) -> Floats:
     sums, counts = np.zeros(size), np.zeros(size)
@@ -252,14 +186,3 @@ def _count_in_rows(starts: Ints, marks: Flags) -> Ints:
             count += marked[k]
         counts[row] = count
     return counts
-
-
-@kernel
-def _sort_keys(starts: Ints, first: int, columns: Ints, times: Seconds) -> Any:
-    """16 bits of row, 32 of time, and 16 that shuffle ties: their order must teach nothing."""
-    keys = np.empty(len(columns), np.uint64)
-    for row in range(len(starts) - 1):
-        shuffle = ((first + row + 1) * 2654435761 >> 7) | 1
-        for k in range(starts[row] - starts[0], starts[row + 1] - starts[0]):
-            keys[k] = row << 48 | np.int64(times[k]) << 16 | (columns[k] + 1) * shuffle & 0xFFFF
-    return keys

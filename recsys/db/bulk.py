@@ -19,6 +19,7 @@ VECTORS_AT_ONCE = 10_000
 
 class Bulk(ABC):
     bytes_at_once: int  # of Arrow rows, in one transaction of a run's results
+    writers: int  # such transactions at a time
 
     def __init__(self, db: Database) -> None:
         self.db = db

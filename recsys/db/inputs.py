@@ -73,4 +73,4 @@ def frame(connection: sa.Connection, query: sa.Select[Any]) -> "pd.DataFrame":
     import pandas as pd
 
     result = connection.execute(query)
-    return pd.DataFrame(result.all(), columns=list(result.keys()))
+    return pd.DataFrame(list(map(tuple, result)), columns=list(result.keys()))

@@ -1,12 +1,14 @@
 """Writes a run's results, and reads its models back."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import sqlalchemy as sa
 
 from recsys.db import runs
-from recsys.db.database import Duplicate
+from recsys.db.database import Disconnected, Duplicate, Locked
 from recsys.db.leases import Lease
 from recsys.db.store import Store
 
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 Rows: TypeAlias = Sequence[tuple[str, "pa.Table"]]  # each for the table of that name
 PART_BYTES = 16 << 20
-MOST_PACKERS = 3  # enough to keep one connection busy
+MOST_PACKERS = 3  # enough to keep the writers busy
 
 
 def pack(store: Store, run_id: int, rows: Rows, fresh: bool = False) -> list["Batch"]:
@@ -38,16 +40,42 @@ def write(lease: Lease, run_id: int, blocks: Iterable[Rows]) -> None:
     """Add to a run that is not live yet, in short transactions, while the next are packed."""
     from recsys.blocks import map_blocks
 
-    def packed(rows: Rows) -> tuple[list["Batch"], int]:
-        return pack(lease.store, run_id, rows), sum(part.nbytes for _, part in rows)
+    store = lease.store
 
-    waiting, size = list["Batch"](), 0
+    def add(batches: list["Batch"], connection: sa.Connection) -> None:
+        store.bulk.insert(connection, batches)
+        lease.confirm(connection)
+
+    def attempt(batches: list["Batch"]) -> list["Batch"]:
+        """What is left. Waiting is for the main thread, since only that hears a signal."""
+        with suppress(Disconnected, Locked):
+            with store.db.writing(hurry=True) as connection:
+                add(batches, connection)
+            return []
+        return batches
+
+    for left in filter(
+        None, map_blocks(attempt, _groups(store, run_id, blocks), store.bulk.writers)
+    ):
+        with suppress(Duplicate):  # an attempt did commit, although its answer was lost
+            store.db.write(partial(add, left))
+
+
+def _groups(store: Store, run_id: int, blocks: Iterable[Rows]) -> Iterator[list["Batch"]]:
+    """The batches of each transaction."""
+    from recsys.blocks import map_blocks
+
+    def packed(rows: Rows) -> tuple[list["Batch"], int]:
+        return pack(store, run_id, rows), sum(part.nbytes for _, part in rows)
+
+    group, size = list["Batch"](), 0
     for batches, more in map_blocks(packed, blocks, MOST_PACKERS):
-        waiting, size = waiting + batches, size + more
-        if size >= lease.store.bulk.bytes_at_once:
-            _commit(lease, waiting)
-            waiting, size = [], 0
-    _commit(lease, waiting)
+        group, size = group + batches, size + more
+        if size >= store.bulk.bytes_at_once:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def note(
@@ -99,20 +127,3 @@ def rewrite_models(store: Store, connection: sa.Connection, run_id: int, data: b
     models = store.tables.models
     connection.execute(models.delete().where(models.c.run_id == run_id))
     store.bulk.insert(connection, pack(store, run_id, list(model_rows(data))))
-
-
-def _commit(lease: Lease, batches: list["Batch"]) -> None:
-    """A repeated attempt finds its keys taken if the first one committed after all."""
-    attempts = 0
-
-    def add(connection: sa.Connection) -> None:
-        nonlocal attempts
-        attempts += 1
-        lease.store.bulk.insert(connection, batches)
-        lease.confirm(connection)
-
-    try:
-        lease.store.db.write(add)
-    except Duplicate:
-        if attempts == 1:
-            raise

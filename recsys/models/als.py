@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from recsys.arrays import Doubles, Floats, Ints, aligned, aligned_zeros
 from recsys.blocks import each_block, entry_blocks, map_blocks, row_blocks
-from recsys.compiled import inlined, kernel
+from recsys.compiled import kernel
 from recsys.progress import steps
 from recsys.simd import prefetch
 from recsys.workers import workers
@@ -36,7 +36,7 @@ def factorise(
     From a `cold` start, the first sweep has a lighter penalty. The full one would crush the
     weaker factors before they had found their directions.
     """
-    by_user, by_item = cut(likes), cut(likes.T.tocsr())
+    by_user, by_item = cut(likes), cut(_transposed(likes))
     users = aligned_zeros(likes.shape[0], items.shape[1])
     items = aligned(items @ np.linalg.eigh(_gramian(items))[1])
     diagonal, explained = squares(items), 0.0
@@ -53,6 +53,12 @@ def factorise(
         if before > 0 and explained - before < settled * explained:
             break
     return items
+
+
+def _transposed(likes: sp.csr_array) -> sp.csr_array:
+    """With one byte for each value, since none is read."""
+    marks = np.ones(likes.nnz, bool), likes.indices, likes.indptr
+    return sp.csr_array(marks, likes.shape).T.tocsr()
 
 
 def cut(likes: sp.csr_array) -> Blocks:
@@ -137,8 +143,10 @@ def _solve_rows(
         if len(own) == 0:
             x[:] = 0
             continue
-        _moments(own, fixed, target, scale)
-        _pull(own, fixed, x, image)
+        for k in range(min(AHEAD, len(own))):
+            prefetch(fixed, own[k] * size)
+        room[:2] = 0
+        _pull(own, fixed, x, image, (target, scale))
         energy = zero
         for f in range(size):
             target[f] *= weight
@@ -150,7 +158,7 @@ def _solve_rows(
         for _ in range(most_steps):
             if energy <= enough:
                 break
-            _pull(own, fixed, direction, image)
+            _pull(own, fixed, direction, image, None)
             curvature = zero
             for f in range(size):
                 image[f] = base[f] * direction[f] + extra * image[f]
@@ -169,25 +177,15 @@ def _solve_rows(
     return explained
 
 
-@inlined
-def _moments(own: Ints, fixed: Floats, sums: Floats, second: Floats) -> None:
-    """sums = Σ v and second = Σ v², factor by factor."""
-    size = fixed.shape[1]
-    for k in range(min(AHEAD, len(own))):
-        prefetch(fixed, own[k] * size)
-    sums[:] = 0
-    second[:] = 0
-    for k in range(len(own)):
-        prefetch(fixed, own[min(k + AHEAD, len(own) - 1)] * size)
-        j = np.uint32(own[k])
-        for f in range(len(sums)):
-            sums[f] += fixed[j, f]
-            second[f] += fixed[j, f] * fixed[j, f]
+@kernel
+def _pull(
+    own: Ints, fixed: Floats, x: Floats, out: Floats, moments: tuple[Floats, Floats] | None
+) -> None:
+    """out = Σ (v·x) v, and `moments` are Σ v and Σ v², factor by factor.
 
-
-@inlined
-def _pull(own: Ints, fixed: Floats, x: Floats, out: Floats) -> None:
-    """out = Σ (v·x) v. Four likes at a time, so that none waits for the sum of the one before."""
+    Four likes at a time, so that none waits for the sum of the one before. Past the end, the last
+    like stands in, and counts for nothing.
+    """
     size, last = fixed.shape[1], len(own) - 1
     out[:] = 0
     for k in range(0, len(own), 4):
@@ -195,10 +193,14 @@ def _pull(own: Ints, fixed: Floats, x: Floats, out: Floats) -> None:
             prefetch(fixed, own[ahead] * size)
         a, b = np.uint32(own[k]), np.uint32(own[min(k + 1, last)])
         c, d = np.uint32(own[min(k + 2, last)]), np.uint32(own[min(k + 3, last)])
+        wb, wc, wd = np.float32(k + 1 <= last), np.float32(k + 2 <= last), np.float32(k + 3 <= last)
         ta = tb = tc = td = np.float32(0)
         for f in range(size):
             ta, tb = ta + fixed[a, f] * x[f], tb + fixed[b, f] * x[f]
             tc, td = tc + fixed[c, f] * x[f], td + fixed[d, f] * x[f]
-        tb, tc, td = tb * (k + 1 <= last), tc * (k + 2 <= last), td * (k + 3 <= last)
         for f in range(size):
-            out[f] += ta * fixed[a, f] + tb * fixed[b, f] + tc * fixed[c, f] + td * fixed[d, f]
+            va, vb, vc, vd = fixed[a, f], wb * fixed[b, f], wc * fixed[c, f], wd * fixed[d, f]
+            out[f] += ta * va + tb * vb + tc * vc + td * vd
+            if moments is not None:
+                moments[0][f] += va + vb + vc + vd
+                moments[1][f] += va * va + vb * vb + vc * vc + vd * vd

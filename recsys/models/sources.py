@@ -4,7 +4,9 @@ import pkgutil
 from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
+from typing import Any
 
+from recsys.blocks import map_blocks
 from recsys.errors import BadSettings
 from recsys.interactions import Interactions
 from recsys.models.contract import Model, Scorer
@@ -51,8 +53,8 @@ def model_named(name: str, settings: Settings) -> Model:
 
 
 def fit_baselines(ratings: Interactions) -> dict[str, ItemScores]:
-    trends = {name: model.fit(ratings) for name, model in TRENDS.items() if ratings.timed}
-    return {"popular": Popular().fit(ratings), **trends}
+    models: dict[str, Any] = {"popular": Popular(), **(TRENDS if ratings.timed else {})}
+    return dict(zip(models, map_blocks(lambda m: m.fit(ratings), models.values()), strict=True))
 
 
 def fit_signals(ratings: Interactions, fitted: Mapping[str, Scorer]) -> dict[str, Scorer]:

@@ -14,7 +14,8 @@ from recsys.db.postgres.reading import Columns
 
 
 class PostgresBulk(Bulk):
-    bytes_at_once = 1 << 23
+    bytes_at_once = 1 << 22
+    writers = 2
 
     def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
         return writing.pack(table, rows)

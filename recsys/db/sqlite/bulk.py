@@ -14,6 +14,7 @@ from recsys.db.sqlite import reading, writing
 
 class SqliteBulk(Bulk):
     bytes_at_once = 1 << 20  # since the application cannot write meanwhile
+    writers = 1
 
     def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
         return writing.pack(table, rows)

@@ -43,27 +43,26 @@ class Verdict:
     popular: str = "popular"  # the baseline that predicts best
 
 
+@dataclass(frozen=True)
+class Rehearsal:
+    """What is kept from training without the held-out ratings."""
+
+    models: Mapping[str, Model]  # tuned
+    starts: Mapping[str, Scorer | None]
+    moments: tuple[str, ...]
+    verdicts: Mapping[str, Verdict]
+    metrics: list[Metric]
+
+
 def fit_blends(
     ratings: Interactions, models: Mapping[str, Model], last_choices: Choices | None = None
 ) -> Fitted:
     check_trainable(ratings, models)
-    held = hold_out(ratings)
-    users = held.users()
-    for_tuning, for_ranker, for_check = (users[k::3] for k in range(3))
-
-    models, starts = _tuned(models, held, for_tuning, last_choices or {})
-    verdicts: dict[str, Verdict] = {}
-    metrics: list[Metric] = []
-    if _teaches(held):
-        trial = _fit(models, held.past, starts)
-        with stage("Checking on held-out ratings"), using(THREADS):
-            for moment in held.moments:
-                verdicts[moment] = _judge(trial, held, moment, for_ranker, for_check, metrics)
-        starts = dict(trial.scorers)
-
-    final = _fit(models, ratings, starts)
+    rehearsal = _rehearse(hold_out(ratings), models, last_choices or {})
+    final, verdicts = _fit(rehearsal.models, ratings, rehearsal.starts), rehearsal.verdicts
+    first, last = rehearsal.moments[0], rehearsal.moments[-1]
     if verdicts:
-        final = replace(final, popular=_fallback(final, verdicts[held.moments[0]].popular))
+        final = replace(final, popular=_fallback(final, verdicts[first].popular))
 
     def at(moment: str) -> Blend:
         weights = ranker.prior(moment, final.scorers, final.models)
@@ -71,8 +70,20 @@ def fit_blends(
         instead = verdict.instead if verdict.instead in final.scorers else None
         return replace(final, weights={**weights, **verdict.weights}, instead=instead)
 
-    choices = {name: m.guess(ratings) for name, m in models.items() if isinstance(m, Lfm)}
-    return Fitted(at(held.moments[0]), at(held.moments[-1]), choices, metrics)
+    choices = {n: m.guess(ratings) for n, m in rehearsal.models.items() if isinstance(m, Lfm)}
+    return Fitted(at(first), at(last), choices, rehearsal.metrics)
+
+
+def _rehearse(held: HoldOut, models: Mapping[str, Model], last_choices: Choices) -> Rehearsal:
+    users = held.users()
+    for_tuning, for_ranker, for_check = (users[k::3] for k in range(3))
+    models, starts = _tuned(models, held, for_tuning, last_choices)
+    if not _teaches(held):
+        return Rehearsal(models, starts, held.moments, {}, [])
+    trial, metrics = _fit(models, held.past, starts), list[Metric]()
+    with stage("Checking on held-out ratings"), using(THREADS):
+        verdicts = {m: _judge(trial, held, m, for_ranker, for_check, metrics) for m in held.moments}
+    return Rehearsal(models, trial.scorers, held.moments, verdicts, metrics)
 
 
 def check_trainable(ratings: Interactions, models: Mapping[str, Model]) -> None:

@@ -4,14 +4,14 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import chain, islice, pairwise
 from typing import TypeVar
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, so that it can be limited)
+import scipy.linalg  # noqa: F401  (SciPy's own BLAS can be limited only once it is loaded)
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
@@ -26,7 +26,7 @@ _worker = threading.local()
 
 def thread_count() -> int:
     """The threads that the caller may use. joblib counts only the cores that a container allows."""
-    if getattr(_worker, "busy", False):
+    if hasattr(_worker, "abandoned"):
         return 1
     return _count.get() or int(cpu_count())
 
@@ -56,7 +56,8 @@ def map_blocks(
     if count == 1 or len(first) < 2:
         yield from map(work, blocks)
         return
-    pool = ThreadPoolExecutor(count, initializer=lambda: setattr(_worker, "busy", True))
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(count, initializer=lambda: setattr(_worker, "abandoned", abandoned))
     waiting: deque[Future[Result]] = deque()
     try:
         for block in blocks:
@@ -66,7 +67,14 @@ def map_blocks(
         while waiting:
             yield waiting.popleft().result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """For a block that may take long: a signal or an error elsewhere waits for it to end."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise CancelledError
 
 
 def each_block(work: Callable[[Block], object], blocks: Iterable[Block]) -> None:

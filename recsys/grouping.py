@@ -20,7 +20,7 @@ CHUNK = 1 << 20
 
 
 @dataclass(frozen=True)
-class Numbered:
+class Positions:
     """Entry k of chunk c has the id `ids[places[c][codes[c][k]]]`."""
 
     ids: pd.Index  # sorted
@@ -28,7 +28,7 @@ class Numbered:
     codes: list[Ints]
 
     @classmethod
-    def of(cls, chunks: list[pa.Array], more: pd.Index | None) -> "Numbered":
+    def of(cls, chunks: list[pa.Array], more: pd.Index | None) -> "Positions":
         coded = [pc.dictionary_encode(chunk) for chunk in chunks]
         distinct = pc.dictionary_encode(pa.concat_arrays([chunk.dictionary for chunk in coded]))
         found = pd.Index(distinct.dictionary.to_pandas())
@@ -44,7 +44,7 @@ def by_user(
     """Users, items, and `starts`, `columns`, `values` and `times` as in `Interactions`."""
     batches = [batch for batch in ratings.to_batches(CHUNK) if len(batch)]
     users, items = map_blocks(
-        lambda side: Numbered.of([batch[side[0]] for batch in batches], side[1]),
+        lambda side: Positions.of([batch[side[0]] for batch in batches], side[1]),
         [("user_id", None), ("item_id", catalogue)],
     )
     chunks = range(len(batches))

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys.blocks import map_blocks
-from recsys.data.ids import Coded, decoded
+from recsys.coded import Coded, decoded
 
 ROWS_AT_ONCE = 1 << 19
 IDS = ["user_id", "item_id"]
@@ -17,11 +17,12 @@ def differences(given: pa.Table, stored: pa.Table) -> tuple[NDArray[np.bool_], p
 
     `given` has some rows, one for each pair, in order. `stored` has dictionary-encoded ids.
     """
-    (users, keys), (items, places) = map_blocks(lambda name: _numbered(given[name]), IDS)
-    keys = keys.astype(np.int64)
+    coded = list(map_blocks(lambda name: Coded.of(given[name]).sorted(), IDS))
+    users, items = (ids.distinct.combine_chunks() for ids in coded)
+    keys = coded[0].places.to_numpy().astype(np.int64)
     keys *= len(items)
-    keys += places
-    del places
+    keys += coded[1].places.to_numpy()
+    del coded
     values = {n: given[n].cast(stored[n].type).combine_chunks() for n in ("rating", "rated_at")}
     differs = np.ones(len(given), bool)
 
@@ -38,13 +39,6 @@ def differences(given: pa.Table, stored: pa.Table) -> tuple[NDArray[np.bool_], p
     nothing = decoded(stored.select(IDS).schema.empty_table())
     lacking = map_blocks(compare, filter(len, stored.to_batches(ROWS_AT_ONCE)))
     return differs, pa.concat_tables([nothing, *lacking])
-
-
-def _numbered(ids: pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.int32]]:
-    """The distinct ids in order, and the place of each row's among them."""
-    coded = Coded.of(ids)
-    distinct = coded.distinct.combine_chunks().sort()
-    return distinct, pc.take(pc.index_in(coded.distinct, distinct), coded.places).to_numpy()
 
 
 def _places_in(known: pa.Array, ids: pa.DictionaryArray) -> NDArray[np.int64]:

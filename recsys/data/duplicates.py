@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys.blocks import map_blocks, row_blocks
-from recsys.data.ids import Coded
+from recsys.coded import Coded
 
 ROWS_AT_ONCE = 1 << 18
 _NO_TIME = np.iinfo(np.int64).min
@@ -64,9 +64,7 @@ def _ranks(ids: pa.ChunkedArray) -> NDArray[np.int64]:
             shifted = np.concatenate([chunk.to_numpy() for chunk in ids.chunks], dtype=np.int64)
             shifted -= low
             return shifted
-    coded = Coded.of(ids)
-    rank_of_code: NDArray[np.int64] = pc.rank(coded.distinct).to_numpy().astype(np.int64) - 1
-    return np.asarray(rank_of_code[coded.places.to_numpy()])
+    return np.asarray(Coded.of(ids).sorted().places.to_numpy(), np.int64)
 
 
 def _sort_pairs(ratings: pa.Table) -> tuple[NDArray[np.unsignedinteger], NDArray[np.bool_]]:

@@ -1,13 +1,13 @@
 """Ids come back as they went in: integers where that loses nothing, and text otherwise."""
 
-import itertools
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.coded import Coded, decoded
 from recsys.data.cells import Cells, exact_integers, quote
 from recsys.errors import BadData
 from recsys.settings.section import IdType
@@ -18,37 +18,6 @@ _CANONICAL_UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 _ANY_UUID = r"^\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
 # Among names, these may be names too.
 _NO_ID = r"(?i)^(-|n/?a|nan|none|null|nil|undefined|(grand |sub ?)?(total|sum)s?:?)$"
-
-
-@dataclass(frozen=True)
-class Coded:
-    """Ids, as the distinct ones and the place of each row's among them."""
-
-    distinct: pa.ChunkedArray
-    places: pa.ChunkedArray
-
-    @classmethod
-    def of(cls, ids: pa.ChunkedArray) -> "Coded":
-        ids = ids.dictionary_encode()
-        # Arrow's own unify_dictionaries hashes a dictionary again for each chunk that shares it.
-        runs = [list(run) for _, run in itertools.groupby(ids.chunks, lambda c: c.dictionary)]
-        words = pa.chunked_array([run[0].dictionary for run in runs], ids.type.value_type)
-        shared = words.combine_chunks().dictionary_encode()
-        places, first = [], 0
-        for run in runs:
-            places += [shared.indices[first:].take(chunk.indices) for chunk in run]
-            first += len(run[0].dictionary)
-        return cls(pa.chunked_array([shared.dictionary]), pa.chunked_array(places, pa.int32()))
-
-    def as_column(self) -> pa.ChunkedArray:
-        ids = self.distinct.combine_chunks()
-        chunks = [pa.DictionaryArray.from_arrays(c, ids, safe=False) for c in self.places.chunks]
-        return pa.chunked_array(chunks, pa.dictionary(pa.int32(), ids.type))
-
-
-def decoded(rows: pa.Table) -> pa.Table:
-    kinds = [f.type.value_type if pa.types.is_dictionary(f.type) else f.type for f in rows.schema]
-    return rows.cast(pa.schema(zip(rows.column_names, kinds, strict=True)))
 
 
 def read_coded_ids(cells: Cells, role: str) -> Coded:

@@ -42,7 +42,8 @@ class Bulk(ABC):
         """Of some users or all, with ids dictionary-encoded.
 
         Other connections share the work of reading all. So it must be the first read of a
-        reading transaction, and must come before a writing one changes the ratings.
+        reading transaction, and must come before a writing one changes the ratings. Only a reading
+        one sees a single snapshot.
         """
 
     def read_vectors(self, connection: sa.Connection, query: sa.Select[Any]) -> pa.Table:

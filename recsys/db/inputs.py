@@ -60,13 +60,19 @@ def forgotten_users(store: Store, connection: sa.Connection) -> frozenset[Any]:
 
 
 def without_users(ratings: "pa.Table", users: frozenset[object]) -> "pa.Table":
+    """Their ids leave the dictionaries too, and so do those of items that only they rated."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    if not users:
+    from recsys.coded import Coded
+
+    if not users or not pc.any(theirs := pc.is_in(ratings["user_id"], pa.array(users))).as_py():
         return ratings
-    theirs = pc.is_in(ratings["user_id"], pa.array(users))
-    return ratings.filter(pc.invert(theirs)) if pc.any(theirs).as_py() else ratings
+    others = ratings.filter(pc.invert(theirs))
+    for at, column in enumerate(others.columns):
+        if pa.types.is_dictionary(column.type) and len(column):
+            others = others.set_column(at, others.field(at), Coded.of(column).sorted().as_column())
+    return others
 
 
 def frame(connection: sa.Connection, query: sa.Select[Any]) -> "pd.DataFrame":

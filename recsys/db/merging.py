@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from recsys.blocks import map_blocks, row_blocks
+from recsys.coded import decoded
 from recsys.db.store import Store
 from recsys.progress import stage
 
@@ -33,17 +34,11 @@ class Tally:
         return ", ".join(f"{n:,} {kind}" for kind, n in counts.items())
 
 
-def merge_ratings(
-    store: Store, connection: sa.Connection, ratings: pa.Table, replace: bool, created: bool
-) -> Tally:
-    """`created` says that the schema was made in this transaction, so nobody else can see it."""
-    table = store.tables.ratings
-    if created:
-        with store.db.first_fill(connection, table):
-            _fill(store, connection, table, ratings)
-        return Tally(added=len(ratings))
-    wins = None if replace else partial(_wins, store)
-    return merge(store, connection, table, ratings, replace, wins)
+def first_ratings(store: Store, connection: sa.Connection, ratings: pa.Table) -> Tally:
+    """Into a schema that was made in this transaction, so that nobody else can see it."""
+    with store.db.first_fill(connection, store.tables.ratings):
+        _fill(store, connection, store.tables.ratings, ratings)
+    return Tally(added=len(ratings))
 
 
 def holds_up_to(store: Store, connection: sa.Connection, most: int) -> bool:
@@ -52,12 +47,16 @@ def holds_up_to(store: Store, connection: sa.Connection, most: int) -> bool:
     return connection.scalar(beyond) is None
 
 
-def write_ratings(
-    store: Store, connection: sa.Connection, ratings: pa.Table, overwrite: bool
+def merge_ratings(
+    store: Store,
+    connection: sa.Connection,
+    ratings: pa.Table,
+    overwrite: bool,
+    delete: bool = False,
 ) -> Tally:
-    """Without `overwrite`, a row has to beat the stored one."""
+    """Without `overwrite`, a row has to beat the stored one. `delete` removes all other rows."""
     wins = None if overwrite else partial(_wins, store)
-    return merge(store, connection, store.tables.ratings, ratings, False, wins)
+    return merge(store, connection, store.tables.ratings, ratings, delete, wins)
 
 
 def offer_ratings(
@@ -71,7 +70,7 @@ def offer_ratings(
     if not len(ratings):
         return taken, Tally()
     if overwrite:
-        return taken, write_ratings(store, connection, ratings, overwrite)
+        return taken, merge_ratings(store, connection, ratings, overwrite)
     numbered = ratings.append_column("place", pa.arange(0, len(ratings)))
     with staged(store, connection, table, numbered) as incoming:
         differs = sa.or_(*(_differs(store, table.c[v], incoming.c[v]) for v in VALUES))
@@ -188,9 +187,8 @@ def _fill(
 ) -> None:
     """The next rows are encoded while the database takes these."""
     bulk = store.bulk
-    plain = pa.schema({f.name: getattr(f.type, "value_type", f.type) for f in rows.schema})
     blocks = row_blocks(len(rows), ROWS_AT_ONCE)
     with stage(f"Writing {name or table.name}".replace("_", " "), len(blocks)) as writing:
-        for batches in map_blocks(lambda at: list(bulk.pack(table, rows[at].cast(plain))), blocks):
+        for batches in map_blocks(lambda at: list(bulk.pack(table, decoded(rows[at]))), blocks):
             bulk.insert(connection, batches)
             writing.advance()

@@ -15,10 +15,10 @@ from recsys.db import inputs, scales
 from recsys.db.merging import (
     Tally,
     delete_ratings,
+    first_ratings,
     holds_up_to,
     merge_items,
     merge_ratings,
-    write_ratings,
 )
 from recsys.db.store import Store
 from recsys.errors import BadSettings
@@ -93,7 +93,7 @@ def _merge(settings: Settings, given: dict[str, pa.Table], replace: bool, dry_ru
             ratings = take_one_per_pair([in_id_types(store, given.pop("ratings"))])
             distinct, ratings = len(ratings), inputs.without_users(ratings, known)
             kept, unrated = len(ratings), ratings["rating"].null_count
-            ratings_tally = _merge_ratings(store, connection, ratings, replace, created)
+            ratings_tally = _write_ratings(store, connection, ratings, replace, created)
         if "items" in given:
             items = one_per_item(in_id_types(store, given["items"]))
             items_tally = merge_items(store, connection, items, replace)
@@ -102,18 +102,20 @@ def _merge(settings: Settings, given: dict[str, pa.Table], replace: bool, dry_ru
     return Loaded(ratings_tally, items_tally, *counts, settled.scale, dry_run)
 
 
-def _merge_ratings(
+def _write_ratings(
     store: Store, connection: sa.Connection, ratings: pa.Table, replace: bool, created: bool
 ) -> Tally:
     """A file that is much of the table is mostly the same as it, and comparing the two here
     takes a fraction of the time that the database would."""
-    if created or not len(ratings) or not holds_up_to(store, connection, MUCH * len(ratings)):
-        return merge_ratings(store, connection, ratings, replace, created)
+    if created:
+        return first_ratings(store, connection, ratings)
+    if not len(ratings) or not holds_up_to(store, connection, MUCH * len(ratings)):
+        return merge_ratings(store, connection, ratings, overwrite=replace, delete=replace)
     with stage("Comparing with the stored ratings"):
         stored = store.bulk.read_ratings(connection, store.tables.ratings, None)
         differs, lacking = differences(ratings, stored)
         del stored
     deleted = delete_ratings(store, connection, lacking) if replace else 0
-    written = write_ratings(store, connection, ratings.filter(differs), overwrite=replace)
+    written = merge_ratings(store, connection, ratings.filter(differs), overwrite=replace)
     unchanged = len(ratings) - written.added - written.changed
     return Tally(written.added, written.changed, unchanged, deleted)

@@ -12,6 +12,7 @@ from recsys.simd import RUN, above, at_least, count_bits
 
 NO_ITEM = -1
 LANES = 256
+TINY = np.finfo(np.float32).tiny
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,8 @@ def _reaching(offered: Floats, first: int, least: np.float32) -> int:
 
 @inlined
 def _next(score: np.float32) -> np.float32:
-    return np.float32(np.nextafter(score, np.float32(np.inf)))
+    """The least score above it, but no denormal: a process may be set to take those for 0."""
+    return np.float32(np.nextafter(score, np.float32(np.inf))) if score else TINY
 
 
 @inlined
@@ -156,7 +158,7 @@ def _reached_by(offered: Floats, n: int, lanes: Floats) -> np.float32:
         for first in range(0, LANES, RUN):
             reach += count_bits(at_least(lanes, first, np.int32(trial).view(np.float32)))
         low = trial if reach >= n else low
-    return np.int32(low).view(np.float32) if low else np.float32(-np.inf)
+    return np.int32(low).view(np.float32) if low >> 23 else np.float32(-np.inf)
 
 
 @kernel

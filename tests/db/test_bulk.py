@@ -1,5 +1,7 @@
 """What goes into a database in bulk comes out the same."""
 
+import sqlite3
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
 
@@ -28,6 +30,7 @@ ROWS = st.dictionaries(
     ),
     max_size=8,
 )
+ODD_TIME = r"(-?[0-9]{4}-[01][0-9]-[0-3][0-9][ T]?)?([0-2][0-9]:[0-5][0-9](Z|[+-][01][0-9]:00)?)?"
 KINDS = [pa.string(), pa.int64(), pa.float32(), pa.timestamp("us", "UTC")]
 
 
@@ -144,3 +147,22 @@ def test_more_readers_than_a_pool_has_connections_take_turns(
         with open_store(pooled) as store, store.db.reading() as connection:
             found = read_all(store, connection)
     assert found == sorted(site.sql("SELECT user_id, item_id, rating FROM ratings"))
+
+
+@sqlite_only
+def test_whatever_time_the_table_takes_can_be_read(site):
+    site.run("migrate")
+
+    @settings(max_examples=150)
+    @given(st.from_regex(ODD_TIME, fullmatch=True) | st.integers(-9, 6_000_000) | st.floats(0, 6e6))
+    @example(0)
+    @example("9999-12-31 23:59:59.9999")
+    @example("9999-12-31 24:00")
+    def check(time):
+        with suppress(sqlite3.IntegrityError):
+            site.sql("INSERT OR REPLACE INTO ratings VALUES (1, 1, 5, ?)", time)
+            with store.db.reading() as connection:
+                assert read_all(store, connection) == [(1, 1, 5)]
+
+    with open_store(site.settings()) as store:
+        check()

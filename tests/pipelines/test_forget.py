@@ -2,6 +2,7 @@ import uuid
 
 import pytest
 
+from recsys.pipelines.run.reading import read_inputs
 from tests.faults.tiny import NEWCOMER, TRAIN, TRAIN_ALL, USERS, rate, ratings, tables_naming
 from tests.sites import sqlite_only
 
@@ -94,3 +95,18 @@ def test_models_that_cannot_be_read_any_more_do_not_shelter_a_user(tiny):
     tiny.run("rollback")
     rate(tiny, NEWCOMER, 1)
     assert "no stored models" in tiny.refuses("refresh", code=70)
+
+
+def test_a_rating_that_arrives_just_before_the_read_brings_no_forgotten_user_back(
+    trained, monkeypatch
+):
+    def read_after_a_rating(store):
+        trained.sql("INSERT INTO ratings VALUES (42, 999999, 5, NULL)")
+        return read_inputs(store)
+
+    trained.run("forget", 42)
+    monkeypatch.setattr("recsys.pipelines.train.read_inputs", read_after_a_rating)
+    trained.train()
+    assert trained.list_of(42) == trained.sql("SELECT 1 FROM user_vectors WHERE user_id = 42") == []
+    assert trained.one("SELECT users FROM runs WHERE is_live") == 149
+    assert trained.sql("SELECT 1 FROM item_stats WHERE item_id = 999999") == []

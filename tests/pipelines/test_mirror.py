@@ -464,3 +464,12 @@ def test_the_applications_ratings_table_is_not_taken_for_ours(shop):
     shop.load()
     shop.add("public.ratings", (1, 2))
     assert shop.load()["ratings"] == tally(added=1, unchanged=1)
+
+
+@postgres_only
+def test_a_subquery_in_a_filter_runs_once(shop, monkeypatch):
+    monkeypatch.setattr(reading, "PAGES_IN_A_QUERY", 1)
+    shop.home.sql("INSERT INTO reviews SELECT n, 'a', 5 FROM generate_series(1, 2000) AS n")
+    # With a new draw for each range, some of the ranges would be left out, and others not.
+    shop.mirrors(f'{REVIEWS}\nwhere = "(customer <= 1000) = (SELECT random() < 0.5)"')
+    assert {shop.load("--dry-run")["ratings"]["added"] for _ in range(3)} == {1000}

@@ -1,8 +1,13 @@
 """Each search is held to a plain sort of all scores. Small integers make exact ties."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +18,7 @@ from recsys.search.products import multiply, panels_of
 from recsys.search.shared import Shared
 from recsys.search.shortlist import Excluded, best_of
 from recsys.search.sums import Sums
+from recsys.simd import WIDTH
 
 USERS = 7
 CASES = st.tuples(st.integers(0, 999), st.sampled_from([1, 6, 40, 300, 1500]), st.integers(1, 200))
@@ -58,6 +64,30 @@ def test_the_best_items_are_those_that_a_full_sort_finds(make, case):
     assert listed(best) == by_sorting(np.where(seen.toarray() | blocked, 0, scores), n, 0)
     some = random.integers(items, size=(USERS, 9), dtype=np.int32)
     assert np.array_equal(index.at(query, some), np.take_along_axis(scores, some, 1))
+
+
+@pytest.mark.parametrize("make", [dots, sums])
+def test_a_process_that_flushes_denormals_gets_the_same_lists(make):
+    index, query, _ = make(np.random.default_rng(1), 300)
+    seen = sp.csr_array(np.tile(np.arange(300) % 3 > 0, (USERS, 1)))
+    excluded = Excluded(seen.indptr, seen.indices, np.zeros(300, bool))
+    usual = index.best(query, excluded, 150)
+    torch.set_flush_denormal(True)
+    try:
+        assert listed(index.best(query, excluded, 150)) == listed(usual)
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@pytest.mark.parametrize("features", ["", "+avx"])
+def test_narrower_registers_give_the_same_product(features, tmp_path):
+    if features and WIDTH <= 8:
+        pytest.skip("This processor's own width is no greater.")
+    numba = {"CPU_NAME": "generic", "CPU_FEATURES": features, "CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "tiled_product or any_sign"]
+    environment = os.environ | {f"NUMBA_{name}": value for name, value in numba.items()}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert "2 passed" in done.stdout, done.stdout
 
 
 @given(CASES, st.sampled_from([-50, 0, 50]))

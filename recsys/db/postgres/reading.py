@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recsys.blocks import map_blocks, row_blocks
+from recsys.blocks import map_blocks, row_blocks, stop_if_abandoned
 from recsys.db.bulk import MOST_READERS
 from recsys.db.database import Database
 from recsys.db.postgres.forms import FORMS, Form, gathered, uuids_spelled, values_in
@@ -63,9 +63,10 @@ class Columns:
         parts = ["count(*)", bits, *(gathered(*value) for value in values.values())]
         parts += [f"string_agg(boolsend({values[name][0]} IS NULL), NULL)" for name in masked]
         query = f"SELECT {', '.join(parts)} FROM {self.table} WHERE {self.where} AND "
-        answers = [
-            driver.execute(query + c, parameters, binary=True).fetchone() for c in conditions
-        ]
+        answers = []
+        for condition in conditions:
+            stop_if_abandoned()
+            answers.append(driver.execute(query + condition, parameters, binary=True).fetchone())
 
         counts, bits_used, *columns = zip(*answers, strict=True)
         found = {name: values_in(columns.pop(0), form) for name, (_, form) in values.items()}

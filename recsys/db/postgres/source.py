@@ -75,7 +75,8 @@ class PostgresSource(Source):
     def _read(self, relation: Relation, columns: Mapping[str, str]) -> pa.Table:
         types = {role: _read_as(role, relation.types[name]) for role, name in columns.items()}
         values = {r: (f"{quoted(columns[r])}::{kind}", FORMS[kind]) for r, kind in types.items()}
-        if relation.table:
+        # A subquery would run again for each range of pages.
+        if relation.table and not re.search(r"(?i)\b(select|table)\b", relation.where):
             wanted = Columns(relation.table, relation.where, values)
             if (whole := wanted.read_all(self.db, self.driver, self._prepare)) is not None:
                 return whole

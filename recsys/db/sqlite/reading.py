@@ -21,7 +21,9 @@ Condition = sa.ColumnElement[bool]
 # Doubled, since SQLite prints an integer three times as fast as a fraction.
 RATING = """CASE WHEN 2 * rating = CAST(2 * rating AS integer) THEN CAST(2 * rating AS integer)
                  ELSE ifnull(min(max(2 * rating, -1e38), 1e38), '') END"""
-TIME_RESPELLED = "strftime('%Y-%m-%dT%H:%M:%f', julianday(rated_at))"
+# SQLite takes a number, such as 0 or 2024, for a Julian day. One before the year 1 is no time.
+TIME_RESPELLED = """CASE WHEN julianday(rated_at) >= julianday('0001-01-01')
+                         THEN strftime('%Y-%m-%dT%H:%M:%f', julianday(rated_at)) END"""
 
 
 def read_all(db: Database, connection: sa.Connection, table: sa.Table) -> pa.Table:

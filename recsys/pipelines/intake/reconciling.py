@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
+from recsys.coded import Coded
 from recsys.data import ledger
 from recsys.data.duplicates import take_one_per_pair
-from recsys.data.ids import Coded, as_id_type
+from recsys.data.ids import as_id_type
 from recsys.data.ledger import Listed, Numbers
 from recsys.data.source_tables import SourceRatings
 from recsys.db import merging, mirror_records
@@ -57,7 +58,10 @@ def take_over(store: Store, connection: sa.Connection, given: Numbered, created:
     """Make the table equal to the source, so that every row is the mirror's."""
     with mirror_records.claiming(store, connection, None):
         mirror_records.clear_ledger(store, connection, None)
-        tally = merging.merge_ratings(store, connection, given.spelled(), True, created)
+        if created:
+            tally = merging.first_ratings(store, connection, given.spelled())
+        else:
+            tally = merging.merge_ratings(store, connection, given.spelled(), True, delete=True)
         _extend(store, connection, given.users, _entries(store, connection, given)[0])
     return tally
 

@@ -1,0 +1,43 @@
+"""Columns of ids that hold each distinct id once, so that memory does not grow with its length."""
+
+import itertools
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Ids, as the distinct ones and the place of each row's among them."""
+
+    distinct: pa.ChunkedArray
+    places: pa.ChunkedArray
+
+    @classmethod
+    def of(cls, ids: pa.ChunkedArray) -> "Coded":
+        ids = ids.dictionary_encode()
+        # Arrow's own unify_dictionaries hashes a dictionary again for each chunk that shares it.
+        runs = [list(run) for _, run in itertools.groupby(ids.chunks, lambda c: c.dictionary)]
+        words = pa.chunked_array([run[0].dictionary for run in runs], ids.type.value_type)
+        shared = words.combine_chunks().dictionary_encode()
+        places, first = [], 0
+        for run in runs:
+            places += [shared.indices[first:].take(chunk.indices) for chunk in run]
+            first += len(run[0].dictionary)
+        return cls(pa.chunked_array([shared.dictionary]), pa.chunked_array(places, pa.int32()))
+
+    def sorted(self) -> "Coded":
+        """With the ids in order, and none that no row has."""
+        distinct = self.distinct.take(pc.unique(self.places)).sort()
+        return Coded(distinct, pc.take(pc.index_in(self.distinct, distinct), self.places))
+
+    def as_column(self) -> pa.ChunkedArray:
+        ids = self.distinct.combine_chunks()
+        chunks = [pa.DictionaryArray.from_arrays(c, ids, safe=False) for c in self.places.chunks]
+        return pa.chunked_array(chunks, pa.dictionary(pa.int32(), ids.type))
+
+
+def decoded(rows: pa.Table) -> pa.Table:
+    kinds = [f.type.value_type if pa.types.is_dictionary(f.type) else f.type for f in rows.schema]
+    return rows.cast(pa.schema(zip(rows.column_names, kinds, strict=True)))

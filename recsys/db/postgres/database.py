@@ -54,6 +54,10 @@ EVICT_FROZEN = sa.text("""
           secs => CAST(substring(application_name FROM '^recsys, lease ([0-9]+) s$') AS float)
       )
 """)
+TRIGGERS = sa.text("""
+    SELECT quote_ident(tgname), pg_get_triggerdef(oid) FROM pg_trigger
+    WHERE tgrelid = CAST(:name AS regclass) AND NOT tgisinternal
+""")
 
 
 class Postgres(Database):
@@ -139,18 +143,22 @@ class Postgres(Database):
 
     @contextmanager
     def first_fill(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
-        """Building the key afterwards beats growing it, and no run needs to hear of the rows."""
+        """Building the key afterwards beats growing it. No run needs to hear of the rows, and
+        even a disabled trigger has them all copied into its transition table."""
         alter, key = f"ALTER TABLE {table.name}", f"CONSTRAINT {table.name}_pkey"
-        connection.exec_driver_sql(f"{alter} DROP {key}, DISABLE TRIGGER USER")
+        triggers = connection.execute(TRIGGERS, {"name": table.name}).all()
+        for name, _ in triggers:
+            connection.exec_driver_sql(f"DROP TRIGGER {name} ON {table.name}")
+        connection.exec_driver_sql(f"{alter} DROP {key}")
         connection.info["first_fill"] = True  # rows go in frozen, so no later pass rewrites them
         try:
             yield
         finally:
             connection.info.pop("first_fill", None)
         columns = ", ".join(table.primary_key.columns.keys())
-        connection.exec_driver_sql(
-            f"{alter} ADD {key} PRIMARY KEY ({columns}), ENABLE TRIGGER USER"
-        )
+        connection.exec_driver_sql(f"{alter} ADD {key} PRIMARY KEY ({columns})")
+        for _, definition in triggers:
+            connection.exec_driver_sql(definition)
 
     def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:
         """Results are looked up by key, so a small sample will do, and none of their arrays."""

@@ -1,7 +1,7 @@
 """The matrix product inside a search.
 
-BLAS lays out both matrices anew at each call, which for tiles this small costs as much as the
-product. Here the items are laid out once, and users are read where they lie.
+BLAS would lay out both matrices anew for each small tile. Here the items are laid out once, and
+users are read where they lie.
 """
 
 from typing import Any

@@ -4,7 +4,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import chain, islice, pairwise
@@ -15,18 +15,18 @@ import scipy.linalg  # noqa: F401  (SciPy's own BLAS can be limited only once it
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
+from recsys.abandoning import is_worker, work_until
 from recsys.arrays import Ints
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
 _count: ContextVar[int | None] = ContextVar("threads", default=None)
-_worker = threading.local()
 
 
 def thread_count() -> int:
     """The threads that the caller may use. joblib counts only the cores that a container allows."""
-    if hasattr(_worker, "abandoned"):
+    if is_worker():
         return 1
     return _count.get() or int(cpu_count())
 
@@ -57,7 +57,7 @@ def map_blocks(
         yield from map(work, blocks)
         return
     abandoned = threading.Event()
-    pool = ThreadPoolExecutor(count, initializer=lambda: setattr(_worker, "abandoned", abandoned))
+    pool = ThreadPoolExecutor(count, initializer=work_until, initargs=(abandoned,))
     waiting: deque[Future[Result]] = deque()
     try:
         for block in blocks:
@@ -71,15 +71,11 @@ def map_blocks(
         pool.shutdown(cancel_futures=True)
 
 
-def stop_if_abandoned() -> None:
-    """For a block that may take long: a signal or an error elsewhere waits for it to end."""
-    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
-        raise CancelledError
-
-
-def each_block(work: Callable[[Block], object], blocks: Iterable[Block]) -> None:
-    """For work that fills its own part of an array."""
-    deque(map_blocks(work, blocks), maxlen=0)
+def each_block(
+    work: Callable[[Block], object], blocks: Iterable[Block], most_threads: int = sys.maxsize
+) -> None:
+    """For work that has no result, as when it fills its own part of an array."""
+    deque(map_blocks(work, blocks, most_threads), maxlen=0)
 
 
 def row_blocks(rows: int, size: int) -> list[slice]:

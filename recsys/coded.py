@@ -1,8 +1,10 @@
 """Columns of ids that hold each distinct id once, so that memory does not grow with its length."""
 
+import binascii
 import itertools
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -41,3 +43,10 @@ class Coded:
 def decoded(rows: pa.Table) -> pa.Table:
     kinds = [f.type.value_type if pa.types.is_dictionary(f.type) else f.type for f in rows.schema]
     return rows.cast(pa.schema(zip(rows.column_names, kinds, strict=True)))
+
+
+def uuids_spelled(raw: pa.Array) -> pa.Array:
+    """From 16 bytes each, and no nulls."""
+    digits = np.frombuffer(binascii.hexlify(raw.buffers()[1] or b""), np.uint8).reshape(-1, 32)
+    spelled = np.insert(digits[raw.offset :][: len(raw)], [8, 12, 16, 20], ord("-"), axis=1)
+    return pa.array(spelled.view("S36").ravel(), pa.string())

@@ -3,7 +3,8 @@ import time
 
 import pytest
 
-from recsys.blocks import map_blocks, stop_if_abandoned
+from recsys.abandoning import stop_if_abandoned
+from recsys.blocks import map_blocks
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys.blocks import map_blocks
-from recsys.coded import Coded, decoded
+from recsys.coded import Coded
 
 ROWS_AT_ONCE = 1 << 19
 IDS = ["user_id", "item_id"]
@@ -34,9 +34,9 @@ def differences(given: pa.Table, stored: pa.Table) -> tuple[NDArray[np.bool_], p
         for name, column in values.items():
             same = same & _equal(column.take(at), rows[name])
         differs[at[same]] = False
-        return decoded(pa.table(rows.select(IDS).filter(~found)))
+        return pa.table(rows.select(IDS).filter(~found))
 
-    nothing = decoded(stored.select(IDS).schema.empty_table())
+    nothing = stored.select(IDS).schema.empty_table()
     lacking = map_blocks(compare, filter(len, stored.to_batches(ROWS_AT_ONCE)))
     return differs, pa.concat_tables([nothing, *lacking])
 

@@ -63,12 +63,10 @@ def parquet_cells(source: Source, roles: Roles, settings: FileSettings) -> Cells
 
 
 def _stored(role: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text ids stay coded, since UUIDs spelled out take ten times the memory; but not if the
-    dictionary has unused entries, which must have no say in the ids' type."""
+    """Text ids stay coded, since UUIDs spelled out take ten times the memory. A dictionary's
+    unused entries go, since they must have no say in the ids' type."""
     if role.endswith("_id") and column.type == CODED and len(column) and not column.null_count:
-        ids = Coded.of(column)
-        if len(pc.unique(ids.places)) == len(ids.distinct):
-            return ids.as_column()
+        return Coded.of(column).sorted().as_column()
     return _as_arrow(column)
 
 

@@ -1,13 +1,12 @@
 """Ids come back as they went in: integers where that loses nothing, and text otherwise."""
 
-import uuid
 from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.coded import Coded, decoded
+from recsys.coded import Coded, decoded, uuids_spelled
 from recsys.data.cells import Cells, exact_integers, quote
 from recsys.errors import BadData
 from recsys.settings.section import IdType
@@ -145,5 +144,4 @@ def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
 def _uuids_as_text(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     raw = ids.cast(pa.binary(16))
     distinct = pc.unique(raw)
-    text = pa.array([str(uuid.UUID(bytes=value)) for value in distinct.to_pylist()], pa.string())
-    return pc.take(text, pc.index_in(raw, distinct))
+    return pc.take(uuids_spelled(distinct), pc.index_in(raw, distinct))

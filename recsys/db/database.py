@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 import sqlalchemy as sa
 
+from recsys.abandoning import stop_if_abandoned
 from recsys.errors import RecsysError, TryLater, Unreachable
 from recsys.settings import Settings
 
@@ -100,6 +101,7 @@ class Database(ABC):
                     raise
                 log.debug("%s Trying again.", fault)
             time.sleep(pause)
+            stop_if_abandoned()
             pause = min(2 * pause, 1)
 
     def _patience_with(self, fault: RecsysError) -> float:
@@ -174,11 +176,30 @@ class Database(ABC):
     def scratch_table(self, name: str, *columns: sa.Column[Any]) -> sa.Table:
         """A table to create and drop within one transaction."""
 
+    @contextmanager
+    def first_fill(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
+        """Speeds up filling a table that was created in this transaction.
+
+        No run needs to hear of the rows, so the triggers are dropped meanwhile. SQLite cannot
+        switch one off, and Postgres copies every row into the transition table of a disabled one.
+        """
+        triggers = self._triggers(connection, table)
+        for drop, _ in triggers:
+            connection.exec_driver_sql(drop)
+        with self._unchecked(connection, table):
+            yield
+        for _, create in triggers:
+            connection.exec_driver_sql(create)
+
     @abstractmethod
-    def first_fill(
+    def _triggers(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:
+        """For each of the table's, the statements that drop and create it."""
+
+    @abstractmethod
+    def _unchecked(
         self, connection: sa.Connection, table: sa.Table
     ) -> AbstractContextManager[None]:
-        """Speeds up filling a table that was created in this transaction."""
+        """Spares a new table its checks of each row."""
 
     @abstractmethod
     def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:

@@ -1,14 +1,13 @@
 """Writes a run's results, and reads its models back."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import sqlalchemy as sa
 
 from recsys.db import runs
-from recsys.db.database import Disconnected, Duplicate, Locked
+from recsys.db.database import Duplicate
 from recsys.db.leases import Lease
 from recsys.db.store import Store
 
@@ -38,27 +37,27 @@ def pack(store: Store, run_id: int, rows: Rows, fresh: bool = False) -> list["Ba
 
 def write(lease: Lease, run_id: int, blocks: Iterable[Rows]) -> None:
     """Add to a run that is not live yet, in short transactions, while the next are packed."""
-    from recsys.blocks import map_blocks
+    from recsys.blocks import each_block
 
     store = lease.store
+    each_block(partial(_commit, lease), _groups(store, run_id, blocks), store.bulk.writers)
 
-    def add(batches: list["Batch"], connection: sa.Connection) -> None:
-        store.bulk.insert(connection, batches)
+
+def _commit(lease: Lease, batches: list["Batch"]) -> None:
+    """A repeated attempt finds its keys taken if the first one committed after all."""
+    attempts = 0
+
+    def add(connection: sa.Connection) -> None:
+        nonlocal attempts
+        attempts += 1
+        lease.store.bulk.insert(connection, batches)
         lease.confirm(connection)
 
-    def attempt(batches: list["Batch"]) -> list["Batch"]:
-        """What is left. Waiting is for the main thread, since only that hears a signal."""
-        with suppress(Disconnected, Locked):
-            with store.db.writing(hurry=True) as connection:
-                add(batches, connection)
-            return []
-        return batches
-
-    for left in filter(
-        None, map_blocks(attempt, _groups(store, run_id, blocks), store.bulk.writers)
-    ):
-        with suppress(Duplicate):  # an attempt did commit, although its answer was lost
-            store.db.write(partial(add, left))
+    try:
+        lease.store.db.write(add)
+    except Duplicate:
+        if attempts == 1:
+            raise
 
 
 def _groups(store: Store, run_id: int, blocks: Iterable[Rows]) -> Iterator[list["Batch"]]:

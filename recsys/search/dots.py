@@ -81,6 +81,8 @@ def strongest(
     parts = np.empty((ROWS_AT_ONCE, width), np.float32)
     for user in range(len(items)):
         wanted = np.flatnonzero(items[user] >= 0)
+        if len(wanted) == 0:
+            continue
         targets = room[: (len(wanted) + RUN - 1) // RUN]
         lay_out(right, items[user][wanted], targets)
         most, which = np.zeros(width, np.float32), np.full(width, -1, np.int32)

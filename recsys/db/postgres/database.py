@@ -55,7 +55,9 @@ EVICT_FROZEN = sa.text("""
       )
 """)
 TRIGGERS = sa.text("""
-    SELECT quote_ident(tgname), pg_get_triggerdef(oid) FROM pg_trigger
+    SELECT 'DROP TRIGGER ' || quote_ident(tgname) || ' ON ' || CAST(tgrelid AS regclass),
+           pg_get_triggerdef(oid)
+    FROM pg_trigger
     WHERE tgrelid = CAST(:name AS regclass) AND NOT tgisinternal
 """)
 
@@ -141,14 +143,13 @@ class Postgres(Database):
         unique = f"{name}_{uuid.uuid4().hex[:8]}"
         return sa.Table(unique, sa.MetaData(), *columns, prefixes=["UNLOGGED"])
 
+    def _triggers(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:
+        return connection.execute(TRIGGERS, {"name": table.name}).all()
+
     @contextmanager
-    def first_fill(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
-        """Building the key afterwards beats growing it. No run needs to hear of the rows, and
-        even a disabled trigger has them all copied into its transition table."""
+    def _unchecked(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
+        """Building the key afterwards beats growing it."""
         alter, key = f"ALTER TABLE {table.name}", f"CONSTRAINT {table.name}_pkey"
-        triggers = connection.execute(TRIGGERS, {"name": table.name}).all()
-        for name, _ in triggers:
-            connection.exec_driver_sql(f"DROP TRIGGER {name} ON {table.name}")
         connection.exec_driver_sql(f"{alter} DROP {key}")
         connection.info["first_fill"] = True  # rows go in frozen, so no later pass rewrites them
         try:
@@ -157,8 +158,6 @@ class Postgres(Database):
             connection.info.pop("first_fill", None)
         columns = ", ".join(table.primary_key.columns.keys())
         connection.exec_driver_sql(f"{alter} ADD {key} PRIMARY KEY ({columns})")
-        for _, definition in triggers:
-            connection.exec_driver_sql(definition)
 
     def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:
         """Results are looked up by key, so a small sample will do, and none of their arrays."""

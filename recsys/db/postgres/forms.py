@@ -1,6 +1,5 @@
 """How the values of each type travel in Postgres's binary format."""
 
-import binascii
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -73,9 +72,3 @@ def values_in(answers: Sequence[bytes | None], form: Form) -> pa.Array:
     endless = (values == limits.min) | (values == limits.max)
     values += YEAR_2000
     return pa.array(values, form.kind, endless if endless.any() else None)
-
-
-def uuids_spelled(raw: pa.Array) -> pa.Array:
-    digits = np.frombuffer(binascii.hexlify(raw.buffers()[1] or b""), np.uint8).reshape(-1, 32)
-    spelled = np.insert(digits[raw.offset :][: len(raw)], [8, 12, 16, 20], ord("-"), axis=1)
-    return pa.array(spelled.view("S36").ravel(), pa.string())

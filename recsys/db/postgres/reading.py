@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recsys.blocks import map_blocks, row_blocks, stop_if_abandoned
+from recsys.abandoning import stop_if_abandoned
+from recsys.blocks import map_blocks, row_blocks
+from recsys.coded import uuids_spelled
 from recsys.db.bulk import MOST_READERS
 from recsys.db.database import Database
-from recsys.db.postgres.forms import FORMS, Form, gathered, uuids_spelled, values_in
+from recsys.db.postgres.forms import FORMS, Form, gathered, values_in
 from recsys.errors import RecsysError
 
 PAGES_AT_ONCE = 4096  # by one connection

@@ -8,9 +8,7 @@ from sqlalchemy.types import TypeEngine
 from recsys.db.schema.columns import key, required
 
 
-def declare(
-    metadata: sa.MetaData, user: TypeEngine[Any], item: TypeEngine[Any], arrays: bool
-) -> None:
+def declare(metadata: sa.MetaData, user: TypeEngine[Any], item: TypeEngine[Any]) -> None:
     sa.Table(
         "mirror_sources",
         metadata,

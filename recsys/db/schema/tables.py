@@ -24,7 +24,7 @@ class Tables:
         self._declare_inputs(user, item)
         self._declare_bookkeeping(user)
         self._declare_results(user, item)
-        mirror.declare(self.metadata, user, item, arrays)
+        mirror.declare(self.metadata, user, item)
         dashboard.declare(self.metadata, item)
 
     def __getitem__(self, name: str) -> sa.Table:

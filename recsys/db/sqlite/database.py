@@ -37,6 +37,10 @@ BEGIN_WRITING = """
     PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -65536;
     BEGIN IMMEDIATE
 """
+TRIGGERS = sa.text("""
+    SELECT 'DROP TRIGGER ' || name, sql FROM sqlite_master
+    WHERE type = 'trigger' AND tbl_name = :name
+""")
 
 
 class Sqlite(Database):
@@ -108,19 +112,15 @@ class Sqlite(Database):
     def scratch_table(self, name: str, *columns: sa.Column[Any]) -> sa.Table:
         return sa.Table(name, sa.MetaData(), *columns, prefixes=["TEMPORARY"])
 
+    def _triggers(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:
+        return connection.execute(TRIGGERS, {"name": table.name}).all()
+
     @contextmanager
-    def first_fill(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
-        """The rows have been checked. No run needs to hear of them, and a trigger cannot be
-        switched off."""
-        query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?"
-        triggers = connection.exec_driver_sql(query, (table.name,)).all()
-        for name, _ in triggers:
-            connection.exec_driver_sql(f"DROP TRIGGER {name}")
+    def _unchecked(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
+        """The rows have passed our own rules."""
         connection.exec_driver_sql("PRAGMA ignore_check_constraints = ON")
         yield
         connection.exec_driver_sql("PRAGMA ignore_check_constraints = OFF")
-        for _, definition in triggers:
-            connection.exec_driver_sql(definition)
 
     def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:
         connection.exec_driver_sql("PRAGMA analysis_limit = 20000")

@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 import recsys
 from benchmarks.synthetic import write_ratings
-from recsys.pipelines.run.summary import Summary
+from recsys.publish.summary import Summary
 from tests.dashboard.browser import Tab, open_browser
 from tests.dashboard.nights import sql_blocks
 from tests.scratch_postgres import programs, scratch_postgres

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from recsys.dataset.interactions import Interactions as Interactions
     from recsys.errors import RecsysError as RecsysError
-    from recsys.interactions import Interactions as Interactions
     from recsys.models.contract import Model as Model
     from recsys.models.contract import Scorer as Scorer
     from recsys.models.lfm import Lfm as Lfm
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 # Each is imported at first use, so that a light command stays light.
 _HOMES = {
     "errors": ["RecsysError"],
-    "interactions": ["Interactions"],
+    "dataset.interactions": ["Interactions"],
     "models.contract": ["Model", "Scorer"],
     "models.lfm": ["Lfm"],
     "models.lfm_sgd": ["LfmSgd"],

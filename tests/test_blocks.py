@@ -3,13 +3,13 @@ import time
 
 import pytest
 
-from recsys.abandoning import stop_if_abandoned
-from recsys.blocks import map_blocks
+from recsys.compute.blocks import map_blocks
+from recsys.compute.cancellation import stop_if_cancelled
 
 
 @pytest.fixture(autouse=True)
 def four_cores(monkeypatch):
-    monkeypatch.setattr("recsys.blocks.cpu_count", lambda: 4)
+    monkeypatch.setattr("recsys.compute.blocks.cpu_count", lambda: 4)
 
 
 def test_results_come_in_order_from_no_more_threads_than_asked():
@@ -27,7 +27,7 @@ def test_a_long_block_ends_early_once_nobody_waits_for_it():
             raise KeyboardInterrupt
         for step in range(1000):
             started.set()
-            stop_if_abandoned()
+            stop_if_cancelled()
             steps.append(step)
             time.sleep(0.01)
 

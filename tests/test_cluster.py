@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from recsys import cluster
+from recsys.compute import cluster
 from recsys.ranking import blend
 from tests.scratch_cluster import scratch_cluster
 from tests.scratch_postgres import free_port

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recsys.arrays import Flags, Ints
-from recsys.catalogue import Catalogue
+from recsys.compute.arrays import Flags, Ints
+from recsys.dataset.catalogue import Catalogue
+from recsys.dataset.interactions import Interactions, places_of
 from recsys.evaluation.holdout import Cases
-from recsys.interactions import Interactions, places_of
+from recsys.models.reasons import REASONS
 from recsys.ranking.exclusions import Exclusions
-from recsys.reasons import REASONS
 from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.blocks import map_blocks
+from recsys.compute.blocks import map_blocks
 from recsys.errors import BadData
 
 # How databases, R, pandas and people write "no value". An id is never looked up here.

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from recsys.blocks import map_blocks
+from recsys.compute.blocks import map_blocks
 from recsys.data.cells import EDGE, Cells, Part, join_parts, quote, text_part
 from recsys.data.columns import HEADER_ROWS, MAX_COLUMNS, Layout, Roles, find_layout, header_row
 from recsys.data.text import MAX_LINE, Block, blocks

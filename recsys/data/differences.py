@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.blocks import map_blocks
-from recsys.coded import Coded
+from recsys.compute.blocks import map_blocks
+from recsys.dataset.coded import Coded
 
 ROWS_AT_ONCE = 1 << 19
 IDS = ["user_id", "item_id"]

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.coded import Coded
 from recsys.data.cells import CODED, Cells
 from recsys.data.columns import Roles, by_name
 from recsys.data.unpack import Source, check_size, refusing_damage
+from recsys.dataset.coded import Coded
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.coded import Coded, decoded, uuids_spelled
 from recsys.data.cells import Cells, exact_integers, quote
+from recsys.dataset.coded import Coded, decoded, uuids_spelled
 from recsys.errors import BadData
 from recsys.settings.section import IdType
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from recsys.blocks import map_blocks, row_blocks
+from recsys.compute.blocks import map_blocks, row_blocks
 
 Numbers: TypeAlias = NDArray[np.integer]
 Entries: TypeAlias = NDArray[np.uint64]

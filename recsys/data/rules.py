@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.coded import decoded
 from recsys.data.cells import CODED, NO_VALUE, Cells, by_chunk, label, quote
 from recsys.data.columns import ITEMS, RATINGS, plain
 from recsys.data.frames import frame_cells
 from recsys.data.ids import MAX_ID_LENGTH, read_ids
 from recsys.data.scale import THUMBS
 from recsys.data.times import TIME, read_times
+from recsys.dataset.coded import decoded
 from recsys.settings.files import FileSettings
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.coded import Coded
 from recsys.data.cells import Cells
 from recsys.data.columns import ITEMS, RATINGS, Role, Roles, by_name
 from recsys.data.ids import read_coded_ids
 from recsys.data.rules import items_from, values_from
 from recsys.data.times import read_times
+from recsys.dataset.coded import Coded
 from recsys.errors import BadData, BadSettings
 from recsys.settings.files import FileSettings
 from recsys.settings.source import (

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from recsys.blocks import map_blocks
+from recsys.compute.blocks import map_blocks
 from recsys.db.database import Database
 
 Batch = tuple[str, Any]  # where the rows go, and the rows as the driver takes them

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import sqlalchemy as sa
 
-from recsys.abandoning import stop_if_abandoned
+from recsys.compute.cancellation import stop_if_cancelled
 from recsys.errors import RecsysError, TryLater, Unreachable
 from recsys.settings import Settings
 
@@ -101,7 +101,7 @@ class Database(ABC):
                     raise
                 log.debug("%s Trying again.", fault)
             time.sleep(pause)
-            stop_if_abandoned()
+            stop_if_cancelled()
             pause = min(2 * pause, 1)
 
     def _patience_with(self, fault: RecsysError) -> float:

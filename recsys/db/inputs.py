@@ -64,7 +64,7 @@ def without_users(ratings: "pa.Table", users: frozenset[object]) -> "pa.Table":
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    from recsys.coded import Coded
+    from recsys.dataset.coded import Coded
 
     if not users or not pc.any(theirs := pc.is_in(ratings["user_id"], pa.array(users))).as_py():
         return ratings

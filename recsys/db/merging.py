@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from recsys.blocks import map_blocks, row_blocks
-from recsys.coded import decoded
+from recsys.compute.blocks import map_blocks, row_blocks
+from recsys.dataset.coded import decoded
 from recsys.db.store import Store
 from recsys.progress import stage
 

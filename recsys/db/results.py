@@ -37,7 +37,7 @@ def pack(store: Store, run_id: int, rows: Rows, fresh: bool = False) -> list["Ba
 
 def write(lease: Lease, run_id: int, blocks: Iterable[Rows]) -> None:
     """Add to a run that is not live yet, in short transactions, while the next are packed."""
-    from recsys.blocks import each_block
+    from recsys.compute.blocks import each_block
 
     store = lease.store
     each_block(partial(_commit, lease), _groups(store, run_id, blocks), store.bulk.writers)
@@ -62,7 +62,7 @@ def _commit(lease: Lease, batches: list["Batch"]) -> None:
 
 def _groups(store: Store, run_id: int, blocks: Iterable[Rows]) -> Iterator[list["Batch"]]:
     """The batches of each transaction."""
-    from recsys.blocks import map_blocks
+    from recsys.compute.blocks import map_blocks
 
     def packed(rows: Rows) -> tuple[list["Batch"], int]:
         return pack(store, run_id, rows), sum(part.nbytes for _, part in rows)

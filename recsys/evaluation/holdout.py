@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recsys.arrays import Flags, Ints, ranges
-from recsys.clock import Clock
+from recsys.compute.arrays import Flags, Ints, ranges
+from recsys.dataset.clock import Clock
+from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData
-from recsys.interactions import Interactions
 
 Split = Literal["time", "random"]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recsys.arrays import Doubles, Ints
+from recsys.compute.arrays import Doubles, Ints
 from recsys.evaluation.holdout import Cases
 from recsys.evaluation.metrics import ndcg
 from recsys.ranking.blend import BLEND, Blend, Recommendations, recommend

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.arrays import Doubles, Flags, Ints
+from recsys.compute.arrays import Doubles, Flags, Ints
+from recsys.dataset.interactions import Interactions
 from recsys.evaluation.holdout import Cases
-from recsys.interactions import Interactions
 from recsys.search.shortlist import NO_ITEM
 
 # nDCG apart for users by how many ratings they had, from this many up.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.arrays import Doubles
+from recsys.compute.arrays import Doubles
+from recsys.dataset.interactions import Interactions
 from recsys.evaluation.holdout import Cases
 from recsys.evaluation.judging import lists_for, scores_of
 from recsys.evaluation.metrics import clearly_better, variety
-from recsys.interactions import Interactions
 from recsys.models.lfm import SAMPLED_LIKES, Factors, Lfm, sample_users
 from recsys.models.popularity import Popular
 from recsys.ranking.blend import Blend

@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from recsys.arrays import Doubles, Floats, Ints, aligned, aligned_zeros
-from recsys.blocks import each_block, entry_blocks, map_blocks, row_blocks
-from recsys.compiled import kernel
+from recsys.compute.arrays import Doubles, Floats, Ints, aligned, aligned_zeros
+from recsys.compute.blocks import each_block, entry_blocks, map_blocks, row_blocks
+from recsys.compute.kernels import kernel
+from recsys.compute.simd import prefetch
+from recsys.compute.workers import workers
 from recsys.progress import steps
-from recsys.simd import prefetch
-from recsys.workers import workers
 
 # Rows, and their starts and columns as workers hold them.
 Blocks: TypeAlias = list[tuple[slice, Any]]

@@ -6,8 +6,8 @@ from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints
-from recsys.interactions import Interactions
+from recsys.compute.arrays import Floats, Ints
+from recsys.dataset.interactions import Interactions
 from recsys.search.shortlist import Index
 
 Users: TypeAlias = Any  # whatever `embed` hands to `score`

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recsys.arrays import Flags, Ints
-from recsys.interactions import Interactions
+from recsys.compute.arrays import Flags, Ints
+from recsys.dataset.interactions import Interactions
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from propcache import cached_property
 
-from recsys.arrays import Floats
-from recsys.interactions import Interactions
+from recsys.compute.arrays import Floats
+from recsys.dataset.interactions import Interactions
 from recsys.models import als
 from recsys.models.contract import Indexed, Items
 from recsys.search.dots import Dots, dots_of_pairs, strongest

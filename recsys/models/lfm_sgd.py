@@ -8,16 +8,16 @@ import numpy as np
 import scipy.sparse as sp
 from propcache import cached_property
 
-from recsys.arrays import Flags, Floats, Ints, unit
-from recsys.compiled import kernel
+from recsys.compute.arrays import Flags, Floats, Ints, unit
+from recsys.compute.kernels import kernel
+from recsys.compute.simd import prefetch
+from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData
-from recsys.interactions import Interactions
 from recsys.models.contract import Indexed, Items
 from recsys.models.known_users import KnownUsers
 from recsys.progress import steps
 from recsys.search.dots import Dots, strongest
 from recsys.settings.models import LfmSgdSettings
-from recsys.simd import prefetch
 
 # On large data, p and q feed each other's growth without end. A cosine ignores length, so cap it.
 LONGEST = 100

@@ -7,11 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 from propcache import cached_property
 
-from recsys.arrays import Floats, Ints, starts_of
-from recsys.blocks import entry_blocks, map_blocks
-from recsys.clock import Clock
-from recsys.compiled import kernel
-from recsys.interactions import Interactions
+from recsys.compute.arrays import Floats, Ints, starts_of
+from recsys.compute.blocks import entry_blocks, map_blocks
+from recsys.compute.kernels import kernel
+from recsys.dataset.clock import Clock
+from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Items
 from recsys.search.sums import Sums
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from propcache import cached_property
 
-from recsys.arrays import Doubles, Flags, Floats, Ints, Seconds
-from recsys.clock import Clock
-from recsys.compiled import kernel
-from recsys.interactions import Interactions
+from recsys.compute.arrays import Doubles, Flags, Floats, Ints, Seconds
+from recsys.compute.kernels import kernel
+from recsys.dataset.clock import Clock
+from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed
 from recsys.search.shared import Shared
 

@@ -12,9 +12,9 @@ import scipy.linalg
 import scipy.sparse as sp
 from propcache import cached_property
 
-from recsys.arrays import Floats
-from recsys.blocks import map_blocks, row_blocks
-from recsys.interactions import Interactions
+from recsys.compute.arrays import Floats
+from recsys.compute.blocks import map_blocks, row_blocks
+from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Items
 from recsys.models.lfm import sample_users
 from recsys.search.sums import Sums

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from recsys.arrays import Floats
-from recsys.interactions import Interactions
+from recsys.compute.arrays import Floats
+from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Items
 from recsys.models.lfm import Factors
 from recsys.search.dots import Dots

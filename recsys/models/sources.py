@@ -6,9 +6,9 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
-from recsys.blocks import map_blocks
+from recsys.compute.blocks import map_blocks
+from recsys.dataset.interactions import Interactions
 from recsys.errors import BadSettings
-from recsys.interactions import Interactions
 from recsys.models.contract import Model, Scorer
 from recsys.models.lfm import Factors, Lfm
 from recsys.models.lfm_sgd import LfmSgd

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from propcache import cached_property
 
-from recsys.arrays import Floats, aligned, starts_of, unit
-from recsys.interactions import Interactions
+from recsys.compute.arrays import Floats, aligned, starts_of, unit
+from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Items
 from recsys.models.known_users import KnownUsers
 from recsys.models.word2vec import Words, train_words

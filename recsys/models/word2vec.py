@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
-from recsys.arrays import Floats
-from recsys.blocks import thread_count
+from recsys.compute.arrays import Floats
+from recsys.compute.blocks import thread_count
 from recsys.progress import steps
 from recsys.settings.models import User2VecSettings
 

@@ -5,23 +5,23 @@ from dataclasses import asdict, replace
 
 import pandas as pd
 
-from recsys.blocks import threads
+from recsys.compute.blocks import threads
+from recsys.dataset.interactions import Interactions
 from recsys.db.store import open_store
 from recsys.errors import BadData, BadSettings
 from recsys.evaluation.holdout import Split, hold_out
 from recsys.evaluation.judging import lists_for
 from recsys.evaluation.metrics import Metric, measure
-from recsys.interactions import Interactions
 from recsys.models.contract import Model
 from recsys.models.lfm_sgd import has_samples
 from recsys.models.sources import BASELINES, model_named
 from recsys.pipelines.in_memory import as_interactions
 from recsys.pipelines.intake.reading import Rows
-from recsys.pipelines.run.fitting import K, check_trainable, fit_blends
-from recsys.pipelines.run.reading import read_inputs
 from recsys.progress import stage
+from recsys.publish.run_data import read_inputs
 from recsys.ranking.blend import BLEND
 from recsys.settings import Settings
+from recsys.training.fitting import K, check_trainable, fit_blends
 
 MOST_USERS = 10_000
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 import sqlalchemy as sa
 
-from recsys.blocks import map_blocks, threads
+from recsys.compute.blocks import map_blocks, threads
 from recsys.db import lookups, runs
 from recsys.db.store import open_store
 from recsys.errors import BadSettings, UnknownId

@@ -9,27 +9,27 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.blocks import threads
-from recsys.catalogue import Catalogue
+from recsys.compute.blocks import threads
 from recsys.data.columns import RATINGS, by_name
 from recsys.data.duplicates import one_per_item, one_per_pair
 from recsys.data.ids import as_id_type
+from recsys.dataset.catalogue import Catalogue
+from recsys.dataset.interactions import Interactions, places_of
 from recsys.errors import BadData, BadSettings, UnknownId
-from recsys.interactions import Interactions, places_of
 from recsys.models.contract import HasUserVectors, Model
+from recsys.models.reasons import REASONS
 from recsys.models.sources import model_named
 from recsys.pipelines.intake.reading import Rows, read_items, read_ratings
 from recsys.pipelines.intake.scales import NO_RATINGS, settle_scale
-from recsys.pipelines.run.fitting import Fitted, fit_blends
-from recsys.pipelines.run.item_rows import item_vectors, main_vectors
 from recsys.pipelines.run.serving import SPARE
+from recsys.publish.item_rows import item_vectors, main_vectors
 from recsys.ranking.blend import Blend, Recommendations, recommend
 from recsys.ranking.exclusions import Exclusions
 from recsys.ranking.lists import Lists
 from recsys.ranking.similar_items import similar_items
-from recsys.reasons import REASONS
 from recsys.search.shortlist import NO_ITEM
 from recsys.settings import Settings
+from recsys.training.fitting import Fitted, fit_blends
 
 COLUMNS = ["user_id", "rank", "item_id", "score", "reason", "because_item_id"]
 

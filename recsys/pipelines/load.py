@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import sqlalchemy as sa
 
-from recsys.blocks import threads
+from recsys.compute.blocks import threads
 from recsys.data.differences import differences
 from recsys.data.duplicates import one_per_item, take_one_per_pair
 from recsys.data.ids import infer_id_type

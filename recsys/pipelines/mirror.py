@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from recsys.blocks import threads
+from recsys.compute.blocks import threads
 from recsys.data.duplicates import one_per_item
 from recsys.db import inputs, mirror_records, scales
 from recsys.db.connecting import connect

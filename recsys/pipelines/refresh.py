@@ -9,8 +9,8 @@ from recsys.db import changes, inputs, results, retention, runs
 from recsys.db.leases import Lease, leased
 from recsys.db.store import Store, open_store
 from recsys.errors import BadData, BadModel, BadSettings, NotAllowed, RecsysError, Unreachable
-from recsys.pipelines.run.lifetime import tidying
 from recsys.progress import log_run
+from recsys.publish.open_run import tidying
 from recsys.settings import Settings
 
 
@@ -25,7 +25,7 @@ def refresh(settings: Settings) -> Refreshed:
         with leased(store, "refresh") as lease:
             fault = _mirror_newest(store) if settings.source else None
             run_id, behind = store.db.read(lambda connection: _live_run(store, connection))
-            done = _catch_up(lease) if behind else Refreshed(run_id, 0)
+            done = _refresh_live_run(lease) if behind else Refreshed(run_id, 0)
         with tidying():
             retention.sweep_after_failure(store)
     if fault:
@@ -44,11 +44,11 @@ def _mirror_newest(store: Store) -> RecsysError | None:
     return None
 
 
-def _catch_up(lease: Lease) -> Refreshed:
+def _refresh_live_run(lease: Lease) -> Refreshed:
     # Most minutes have nothing to do, and should not pay for these.
-    from recsys.blocks import threads
+    from recsys.compute.blocks import threads
     from recsys.models.packing import unpack
-    from recsys.pipelines.run.catch_up import catch_up
+    from recsys.publish.refreshing import refresh_changed
 
     store = lease.store
 
@@ -63,7 +63,7 @@ def _catch_up(lease: Lease) -> Refreshed:
             raise BadModel(f"Run {run_id} has no stored models any more. Run `recsys train`.")
         serving = unpack(stored)
         del stored
-        return Refreshed(run_id, catch_up(lease, run_id, serving, forgotten))
+        return Refreshed(run_id, refresh_changed(lease, run_id, serving, forgotten))
 
 
 def _live_run(store: Store, connection: sa.Connection) -> tuple[int, bool]:

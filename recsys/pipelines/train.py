@@ -8,27 +8,27 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from recsys.blocks import threads
-from recsys.cluster import on_cluster
+from recsys.compute.blocks import threads
+from recsys.compute.cluster import on_cluster
+from recsys.dataset.interactions import Interactions
 from recsys.db import erasure, results, runs, scales
 from recsys.db.leases import Lease, leased
 from recsys.db.store import Store, open_store
 from recsys.errors import Rejected
 from recsys.evaluation import gate
 from recsys.evaluation.metrics import Metric, variety
-from recsys.interactions import Interactions
 from recsys.models.contract import Model
 from recsys.models.sources import model_named
 from recsys.pipelines.history import Run, describe
-from recsys.pipelines.run.catch_up import catch_up
-from recsys.pipelines.run.fitting import Fitted, K, fit_blends
-from recsys.pipelines.run.lifetime import open_run
-from recsys.pipelines.run.reading import Inputs, read_inputs
 from recsys.pipelines.run.serving import Serving, scrub
-from recsys.pipelines.run.writing import write_results
 from recsys.progress import Timings
+from recsys.publish.open_run import open_run
+from recsys.publish.refreshing import refresh_changed
+from recsys.publish.results import write_results
+from recsys.publish.run_data import Inputs, read_inputs
 from recsys.ranking.blend import recommend
 from recsys.settings import Settings
+from recsys.training.fitting import Fitted, K, fit_blends
 
 log = logging.getLogger("recsys")
 USERS_SAMPLED = 2000  # for the variety of the lists
@@ -60,7 +60,7 @@ def train(
 
             serving = _serving(fitted, data, settings)
             write_results(lease, run_id, serving, data)
-            catch_up(lease, run_id, serving, data.forgotten)
+            refresh_changed(lease, run_id, serving, data.forgotten)
             store.db.write(lambda connection: _publish(lease, connection, run_id, data, timings))
         return store.db.read(lambda connection: describe(store, connection, run_id))
 

@@ -7,15 +7,15 @@ from typing import TypeVar
 import numpy as np
 from propcache import cached_property
 
-from recsys.blocks import row_blocks
-from recsys.interactions import Interactions
+from recsys.compute.blocks import row_blocks
+from recsys.compute.workers import workers
+from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Scorer
 from recsys.models.popularity import ItemScores
 from recsys.ranking.candidates import PAR, Candidates
 from recsys.ranking.exclusions import Exclusions
 from recsys.ranking.lists import Lists
 from recsys.ranking.opinion import Opinion
-from recsys.workers import workers
 
 BLEND = "blend"
 USERS_AT_ONCE = 1024

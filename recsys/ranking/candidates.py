@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints
-from recsys.compiled import kernel
+from recsys.compute.arrays import Floats, Ints
+from recsys.compute.kernels import kernel
+from recsys.models.reasons import REASONS
 from recsys.ranking.lists import Lists
 from recsys.ranking.opinion import Opinion
-from recsys.reasons import REASONS
 from recsys.search.shortlist import NO_ITEM, best_of
 
 PAR = 20  # a source's score is measured against that of the user's 20th best item

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from recsys.arrays import Flags
-from recsys.interactions import Interactions
+from recsys.compute.arrays import Flags
+from recsys.dataset.interactions import Interactions
 from recsys.search.shortlist import Excluded
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys.arrays import Floats, Ints
-from recsys.reasons import REASONS
+from recsys.compute.arrays import Floats, Ints
+from recsys.models.reasons import REASONS
 from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from propcache import cached_property
 
-from recsys.arrays import Floats, Ints
+from recsys.compute.arrays import Floats, Ints
+from recsys.dataset.interactions import Interactions
 from recsys.errors import BadModel
-from recsys.interactions import Interactions
 from recsys.models.contract import Explains, Indexed, Scorer
 from recsys.models.popularity import ItemScores
-from recsys.reasons import REASONS
+from recsys.models.reasons import REASONS
 from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist, best_of
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from recsys.arrays import Flags, Floats
-from recsys.catalogue import Catalogue
+from recsys.compute.arrays import Flags, Floats
+from recsys.dataset.catalogue import Catalogue
 from recsys.search.shortlist import Excluded, Shortlist
 from recsys.search.sums import Sums
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.arrays import Doubles, Flags, Floats
+from recsys.compute.arrays import Doubles, Flags, Floats
 from recsys.models.contract import Scorer
 from recsys.models.lfm import Factors
 from recsys.ranking.candidates import Candidates

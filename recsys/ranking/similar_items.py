@@ -3,12 +3,12 @@
 import numpy as np
 import scipy.sparse as sp
 
-from recsys.arrays import Flags, Floats, Ints, starts_of, unit
-from recsys.blocks import map_blocks, row_blocks
-from recsys.catalogue import Catalogue
+from recsys.compute.arrays import Flags, Floats, Ints, starts_of, unit
+from recsys.compute.blocks import map_blocks, row_blocks
+from recsys.dataset.catalogue import Catalogue
+from recsys.models.reasons import REASONS
 from recsys.ranking.lists import Lists
 from recsys.ranking.popular import TRACE, popular_by_category
-from recsys.reasons import REASONS
 from recsys.search.approximate import Cells
 from recsys.search.dots import Dots
 from recsys.search.shared import Shared

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from recsys.arrays import Flags, Floats, Ints, unit
-from recsys.catalogue import Catalogue
+from recsys.compute.arrays import Flags, Floats, Ints, unit
+from recsys.dataset.catalogue import Catalogue
 from recsys.ranking.similar_items import FEWEST_LIKES
 
 NO_TOPIC = 0

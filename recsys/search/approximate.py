@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints
+from recsys.compute.arrays import Floats, Ints
 from recsys.search.dots import Dots
 from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist, best_of
 

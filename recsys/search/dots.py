@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys.arrays import Floats, Ints, aligned
-from recsys.compiled import kernel
+from recsys.compute.arrays import Floats, Ints, aligned
+from recsys.compute.kernels import kernel
+from recsys.compute.simd import RUN
 from recsys.search.products import ROWS, lay_out, multiply, panels_of
 from recsys.search.shortlist import Excluded, Shortlist, new_room, offer_all
-from recsys.simd import RUN
 
 ROWS_AT_ONCE = 8 * ROWS  # with ITEMS_AT_ONCE, a tile of scores that stays in the L2 cache
 ITEMS_AT_ONCE = 512

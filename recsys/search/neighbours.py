@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from recsys.arrays import Floats, Ints
-from recsys.blocks import row_blocks, thread_count
+from recsys.compute.arrays import Floats, Ints
+from recsys.compute.blocks import row_blocks, thread_count
 from recsys.search.shortlist import Shortlist, best_of
 
 GROUP = 16

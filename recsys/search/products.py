@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints, aligned_zeros
-from recsys.compiled import inlined, kernel
-from recsys.simd import RUN, WIDTH, add_product, load, spread, store
+from recsys.compute.arrays import Floats, Ints, aligned_zeros
+from recsys.compute.kernels import inlined, kernel
+from recsys.compute.simd import RUN, WIDTH, add_product, load, spread, store
 
 ROWS = 6  # at once; with two registers for each, that is as many as any processor has to spare
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recsys.arrays import Flags, Floats, Ints
-from recsys.compiled import kernel
+from recsys.compute.arrays import Flags, Floats, Ints
+from recsys.compute.kernels import kernel
 from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist
 
 

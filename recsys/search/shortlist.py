@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from recsys.arrays import Flags, Floats, Ints
-from recsys.compiled import inlined, kernel
-from recsys.simd import RUN, above, at_least, count_bits
+from recsys.compute.arrays import Flags, Floats, Ints
+from recsys.compute.kernels import inlined, kernel
+from recsys.compute.simd import RUN, above, at_least, count_bits
 
 NO_ITEM = -1
 LANES = 256

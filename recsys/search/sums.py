@@ -5,8 +5,8 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from recsys.arrays import Floats, Ints
-from recsys.compiled import kernel
+from recsys.compute.arrays import Floats, Ints
+from recsys.compute.kernels import kernel
 from recsys.search.shortlist import Excluded, Shortlist, new_room, offer, offer_all
 
 Rows: TypeAlias = tuple[Ints, Ints, Floats]  # a CSR matrix: starts, columns, values

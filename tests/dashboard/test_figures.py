@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from recsys.dashboard import figures
 from recsys.dashboard.charts import line_chart, round_levels
 from recsys.dashboard.report import duration, share
-from recsys.interactions import Interactions
+from recsys.dataset.interactions import Interactions
 from recsys.scale import Scale
 
 MOMENT = 1_600_000_000

@@ -115,7 +115,7 @@ def test_each_run_is_scored_once_whatever_fails_is_rolled_back_or_deleted(site, 
     site.train(*flags)
     run_id, shown = night()
     with monkeypatch.context() as patch:
-        patch.setattr("recsys.pipelines.train.catch_up", fail)
+        patch.setattr("recsys.pipelines.train.refresh_changed", fail)
         site.train(*flags, code=75)
     assert outcome_of(site, 1) is None
     assert site.column("SELECT run_id FROM dashboard_lists") == [1]
@@ -137,8 +137,8 @@ def test_each_run_is_scored_once_whatever_fails_is_rolled_back_or_deleted(site, 
 
 
 def test_many_active_users_are_sampled_and_the_view_says_so(site, monkeypatch):
-    monkeypatch.setattr("recsys.pipelines.run.summary.USERS_SCORED", 20)
-    monkeypatch.setattr("recsys.pipelines.run.summary.USERS_COMPARED", 20)
+    monkeypatch.setattr("recsys.publish.summary.USERS_SCORED", 20)
+    monkeypatch.setattr("recsys.publish.summary.USERS_COMPARED", 20)
     monkeypatch.setattr("recsys.ranking.blend.USERS_AT_ONCE", 7)
     site.load(*sample(60))
     nights = Nights(site, 1)

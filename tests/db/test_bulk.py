@@ -139,7 +139,7 @@ def test_a_time_is_read_as_sqlite_reads_it(site, spelling):
 def test_more_readers_than_a_pool_has_connections_take_turns(
     site, server, small_ranges, monkeypatch
 ):
-    monkeypatch.setattr("recsys.blocks.cpu_count", lambda: 8)
+    monkeypatch.setattr("recsys.compute.blocks.cpu_count", lambda: 8)
     monkeypatch.setattr(postgres_reading, "PAGES_AT_ONCE", 2)
     site.load(sample()[0])
     with scratch_pgbouncer(server) as port:

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from recsys import Lfm, User2Vec
-from recsys.blocks import threads
+from recsys.compute.blocks import threads
 from recsys.evaluation.holdout import hold_out
 from recsys.models import packing
-from recsys.pipelines.run import fitting
+from recsys.training import fitting
 from tests.histories import interactions
 from tests.sites import sample
 

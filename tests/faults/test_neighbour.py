@@ -16,7 +16,7 @@ from sqlalchemy import make_url
 from threadpoolctl import threadpool_info
 
 from recsys import Lfm, errors
-from recsys.blocks import thread_count
+from recsys.compute.blocks import thread_count
 from tests.faults.application import Application
 from tests.faults.forks import Fork, stages_of
 from tests.faults.tiny import (

@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from recsys.pipelines.run.reading import read_inputs
+from recsys.publish.run_data import read_inputs
 from tests.faults.tiny import NEWCOMER, TRAIN, TRAIN_ALL, USERS, rate, ratings, tables_naming
 from tests.sites import sqlite_only
 

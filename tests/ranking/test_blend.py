@@ -7,10 +7,10 @@ import pytest
 import recsys
 from recsys import Lfm, User2Vec
 from recsys.errors import BadModel
+from recsys.models.reasons import REASONS
 from recsys.ranking import ranker
 from recsys.ranking.blend import Recommendations
 from recsys.ranking.exclusions import Exclusions
-from recsys.reasons import REASONS
 from tests.histories import START, checkerboard, frame
 from tests.own_models import Broken, Gloomy
 from tests.sites import sample

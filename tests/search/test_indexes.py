@@ -11,14 +11,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recsys.arrays import unit
+from recsys.compute.arrays import unit
+from recsys.compute.simd import WIDTH
 from recsys.search.dots import Dots, strongest
 from recsys.search.neighbours import Neighbours
 from recsys.search.products import multiply, panels_of
 from recsys.search.shared import Shared
 from recsys.search.shortlist import Excluded, best_of
 from recsys.search.sums import Sums
-from recsys.simd import WIDTH
 
 USERS = 7
 CASES = st.tuples(st.integers(0, 999), st.sampled_from([1, 6, 40, 300, 1500]), st.integers(1, 200))

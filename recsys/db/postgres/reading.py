@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recsys.abandoning import stop_if_abandoned
-from recsys.blocks import map_blocks, row_blocks
-from recsys.coded import uuids_spelled
+from recsys.compute.blocks import map_blocks, row_blocks
+from recsys.compute.cancellation import stop_if_cancelled
+from recsys.dataset.coded import uuids_spelled
 from recsys.db.bulk import MOST_READERS
 from recsys.db.database import Database
 from recsys.db.postgres.forms import FORMS, Form, gathered, values_in
@@ -67,7 +67,7 @@ class Columns:
         query = f"SELECT {', '.join(parts)} FROM {self.table} WHERE {self.where} AND "
         answers = []
         for condition in conditions:
-            stop_if_abandoned()
+            stop_if_cancelled()
             answers.append(driver.execute(query + condition, parameters, binary=True).fetchone())
 
         counts, bits_used, *columns = zip(*answers, strict=True)

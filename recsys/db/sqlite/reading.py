@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from recsys.blocks import map_blocks, thread_count
+from recsys.compute.blocks import map_blocks, thread_count
 from recsys.db.bulk import MOST_READERS
 from recsys.db.database import Database
 

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from recsys.coded import Coded
 from recsys.data import ledger
 from recsys.data.duplicates import take_one_per_pair
 from recsys.data.ids import as_id_type
 from recsys.data.ledger import Listed, Numbers
 from recsys.data.source_tables import SourceRatings
+from recsys.dataset.coded import Coded
 from recsys.db import merging, mirror_records
 from recsys.db.merging import Tally
 from recsys.db.store import Store

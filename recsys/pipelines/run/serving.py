@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.arrays import Flags
+from recsys.compute.arrays import Flags
+from recsys.dataset.interactions import Interactions
 from recsys.db.results import Rows
-from recsys.interactions import Interactions
 from recsys.models import packing
 from recsys.models.contract import HasUserVectors, HoldsUsers
 from recsys.models.user2vec import Pool
-from recsys.pipelines.run.columns import ids_of, list_columns, vector_column
+from recsys.publish.columns import ids_of, list_columns, vector_column
 from recsys.ranking.blend import Blend, Recommendations, recommend
 from recsys.ranking.exclusions import Exclusions
 from recsys.ranking.lists import Lists

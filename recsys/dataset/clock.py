@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.arrays import Doubles, Seconds
-from recsys.interactions import Interactions
+from recsys.compute.arrays import Doubles, Seconds
+from recsys.dataset.interactions import Interactions
 
 # Marks are closest among the newest ratings, where half-lives are short.
 MARKS = np.concatenate([np.geomspace(1, 1e-4, 400), [0]])

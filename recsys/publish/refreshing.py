@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from recsys.blocks import row_blocks
+from recsys.compute.blocks import row_blocks
+from recsys.dataset.interactions import Interactions
 from recsys.db import changes, erasure, inputs, results, runs
 from recsys.db.leases import Lease
 from recsys.errors import TryLater
-from recsys.interactions import Interactions
 from recsys.pipelines.run.serving import Serving, scrub
 from recsys.progress import stage
 from recsys.ranking.exclusions import Exclusions
@@ -18,7 +18,7 @@ from recsys.ranking.exclusions import Exclusions
 USERS_AT_ONCE = 2048  # in one transaction, behind which `forget` and `rollback` may have to queue
 
 
-def catch_up(lease: Lease, run_id: int, serving: Serving, forgotten: frozenset[Any]) -> int:
+def refresh_changed(lease: Lease, run_id: int, serving: Serving, forgotten: frozenset[Any]) -> int:
     """`forgotten` are the users whom `serving` is known not to hold. Returns how many changed."""
     store = lease.store
     batch = store.db.write(lambda connection: changes.claim_batch(store, connection))

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.arrays import Floats, Ints, Seconds, starts_of
-from recsys.blocks import each_block, entry_blocks, map_blocks
-from recsys.compiled import kernel
+from recsys.compute.arrays import Floats, Ints, Seconds, starts_of
+from recsys.compute.blocks import each_block, entry_blocks, map_blocks
+from recsys.compute.kernels import kernel
 
 DAY = 86_400
 CHUNK = 1 << 20

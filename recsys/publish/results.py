@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from recsys.blocks import row_blocks
+from recsys.compute.blocks import row_blocks
 from recsys.db import results
 from recsys.db.leases import Lease
 from recsys.models import packing
-from recsys.pipelines.run.item_rows import item_rows, main_vectors
-from recsys.pipelines.run.reading import Inputs
 from recsys.pipelines.run.serving import SPARE, Serving
-from recsys.pipelines.run.summary import Summary
 from recsys.progress import stage
+from recsys.publish.item_rows import item_rows, main_vectors
+from recsys.publish.run_data import Inputs
+from recsys.publish.summary import Summary
 from recsys.ranking.similar_items import similar_items
 
 ITEM_ROWS_AT_ONCE = 2048

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from recsys.blocks import map_blocks
+from recsys.compute.blocks import map_blocks
 
 Result = TypeVar("Result")
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recsys.arrays import Ints
+from recsys.compute.arrays import Ints
+from recsys.compute.workers import THREADS, using
+from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData, BadSettings
 from recsys.evaluation.holdout import HoldOut, hold_out
 from recsys.evaluation.judging import examples_for, lists_for, scores_of
 from recsys.evaluation.metrics import Metric, clearly_better, measure
 from recsys.evaluation.tuning import tune
-from recsys.interactions import Interactions
 from recsys.models.contract import Model, Scorer
 from recsys.models.lfm import Lfm
 from recsys.models.popularity import ItemScores
@@ -19,7 +20,6 @@ from recsys.models.sources import BASELINES, RESERVED, fit_baselines, fit_signal
 from recsys.progress import stage
 from recsys.ranking import ranker
 from recsys.ranking.blend import BLEND, Blend
-from recsys.workers import THREADS, using
 
 K = 10
 MOST_CASES = 2000  # for each of tuning, the ranker and the check, at each moment

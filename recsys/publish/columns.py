@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from recsys.arrays import Floats, Ints, starts_of
+from recsys.compute.arrays import Floats, Ints, starts_of
 from recsys.errors import BadModel
 from recsys.search.shortlist import NO_ITEM
 

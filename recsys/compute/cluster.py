@@ -11,9 +11,9 @@ from itertools import cycle
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from recsys.blocks import threads
+from recsys.compute.blocks import threads
+from recsys.compute.workers import Workers, using
 from recsys.errors import BadSettings, RecsysError, Unreachable
-from recsys.workers import Workers, using
 
 Result = TypeVar("Result")
 RETRIES = 5  # of a block whose node or process died

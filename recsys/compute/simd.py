@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, register_model
 
-from recsys.arrays import Floats
+from recsys.compute.arrays import Floats
 
 _FEATURES = (numba.config.CPU_FEATURES or codegen.get_host_cpu_features()).split(",")
 WIDTH = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4  # floats in a register

@@ -10,11 +10,11 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from propcache import cached_property
 
-from recsys.arrays import Flags, Floats, Ints, Seconds, ranges, starts_of
-from recsys.blocks import map_blocks
-from recsys.compiled import kernel
+from recsys.compute.arrays import Flags, Floats, Ints, Seconds, ranges, starts_of
+from recsys.compute.blocks import map_blocks
+from recsys.compute.kernels import kernel
+from recsys.dataset.grouping import by_user, count_each
 from recsys.errors import BadData
-from recsys.grouping import by_user, count_each
 from recsys.scale import Scale
 
 MOST_RATINGS = 2_000_000_000  # positions are 32-bit

@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
-from recsys.catalogue import Catalogue
+from recsys.dataset.catalogue import Catalogue
+from recsys.dataset.interactions import Interactions
 from recsys.db import inputs, scales
 from recsys.db.store import Store
 from recsys.errors import BadData
-from recsys.interactions import Interactions
 from recsys.pipelines.intake.scales import NO_RATINGS, settle_scale
 from recsys.progress import stage
 from recsys.ranking.exclusions import Exclusions

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import Floats, Ints
-from recsys.catalogue import Catalogue
-from recsys.interactions import Interactions
-from recsys.pipelines.run.columns import ids_of, list_columns, vector_column
+from recsys.compute.arrays import Floats, Ints
+from recsys.dataset.catalogue import Catalogue
+from recsys.dataset.interactions import Interactions
 from recsys.pipelines.run.serving import SPARE, Serving
+from recsys.publish.columns import ids_of, list_columns, vector_column
 from recsys.ranking.blend import Blend
 from recsys.ranking.lists import Lists
 from recsys.ranking.popular import popular_by_category

@@ -8,20 +8,20 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
-from recsys.arrays import Flags, Ints
+from recsys.compute.arrays import Flags, Ints
 from recsys.dashboard import figures
 from recsys.dashboard.figures import TOP
+from recsys.dataset.interactions import Interactions
 from recsys.db import dashboard_summaries as summaries
 from recsys.db import results, runs
 from recsys.db.leases import Lease
 from recsys.db.store import Store
-from recsys.interactions import Interactions
-from recsys.pipelines.run.columns import ids_of
-from recsys.pipelines.run.reading import Inputs
+from recsys.models.reasons import REASONS
 from recsys.pipelines.run.serving import Serving
 from recsys.progress import stage
+from recsys.publish.columns import ids_of
+from recsys.publish.run_data import Inputs
 from recsys.ranking.lists import Lists
-from recsys.reasons import REASONS
 from recsys.search.shortlist import NO_ITEM
 
 # Reading stored lists back is what costs time, so these figures take at most so many users.

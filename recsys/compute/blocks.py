@@ -15,8 +15,8 @@ import scipy.linalg  # noqa: F401  (SciPy's own BLAS can be limited only once it
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from recsys.abandoning import is_worker, work_until
-from recsys.arrays import Ints
+from recsys.compute.arrays import Ints
+from recsys.compute.cancellation import is_worker, work_until
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -56,8 +56,8 @@ def map_blocks(
     if count == 1 or len(first) < 2:
         yield from map(work, blocks)
         return
-    abandoned = threading.Event()
-    pool = ThreadPoolExecutor(count, initializer=work_until, initargs=(abandoned,))
+    cancelled = threading.Event()
+    pool = ThreadPoolExecutor(count, initializer=work_until, initargs=(cancelled,))
     waiting: deque[Future[Result]] = deque()
     try:
         for block in blocks:
@@ -67,7 +67,7 @@ def map_blocks(
         while waiting:
             yield waiting.popleft().result()
     finally:
-        abandoned.set()
+        cancelled.set()
         pool.shutdown(cancel_futures=True)
 
 

@@ -1,0 +1,1 @@
+"""Arrays, kernels and parallel work. Nothing here knows about ratings."""

@@ -1,0 +1,1 @@
+"""What models learn from: interactions, the catalogue, the scale and the clock."""

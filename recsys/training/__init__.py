@@ -1,0 +1,1 @@
+"""Fits a run, and stores it as bytes. Nothing here knows SQL."""

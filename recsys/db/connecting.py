@@ -3,16 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from recsys.db.database import Database
-from recsys.errors import BadSettings, Unreachable
+from recsys.errors import BadSettings
 from recsys.settings import Settings
-
-if TYPE_CHECKING:
-    from recsys.db.source import Source
 
 URL_FORMS = "postgresql://user:password@host/database or sqlite:///path/to/file.db"
 
@@ -42,30 +38,6 @@ def connect(settings: Settings, address: str | None = None) -> Iterator[Database
         yield database
     finally:
         database.engine.dispose()
-
-
-@contextmanager
-def open_source(settings: Settings, address: str | None) -> Iterator["Source"]:
-    """The database at `address`, or else the one that holds our tables."""
-    try:
-        with connect(settings, address) as db:
-            if not db.exists():
-                raise Unreachable(f"{db} does not exist. Check the setting db.")
-            db.read(lambda connection: None)  # waits out a brief outage
-            with db.reading() as connection:
-                if db.arrays:
-                    from recsys.db.postgres.source import PostgresSource
-
-                    yield PostgresSource(db, connection)
-                else:
-                    from recsys.db.sqlite.source import SqliteSource
-
-                    yield SqliteSource(db, connection)
-    except (Unreachable, BadSettings) as error:
-        if address:
-            message = str(error).replace("The database URL", "The URL in source.db")
-            error.args = (message.replace("the setting db", "the setting source.db"),)
-        raise
 
 
 def without_password(settings: Settings, address: str) -> str:

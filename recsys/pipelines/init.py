@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from recsys.data.source_tables import ROLES, guess_columns
-from recsys.db.connecting import open_source, with_full_path, without_password
-from recsys.db.source import Source
+from recsys.db.connecting import with_full_path, without_password
 from recsys.errors import CannotWrite
-from recsys.pipelines.intake.snapshot import Described, declared_id_types
+from recsys.mirror.opening import open_source
+from recsys.mirror.snapshot import Described, declared_id_types
+from recsys.mirror.source import Source
+from recsys.mirror.source_rows import ROLES, guess_columns
 from recsys.settings import DEFAULT_FILE, Settings
 from recsys.settings.source import ItemsTable, RatingsTable, SourceTable
 

@@ -10,16 +10,16 @@ import sqlalchemy as sa
 
 from recsys.compute.blocks import threads
 from recsys.data.duplicates import one_per_item
-from recsys.db import inputs, mirror_records, scales
+from recsys.db import inputs, scales
 from recsys.db.connecting import connect
 from recsys.db.leases import Lease
 from recsys.db.merging import Tally, category_pairs
-from recsys.db.mirror_records import Progress
 from recsys.db.store import Store, find_store
 from recsys.errors import BadData, BadSettings
-from recsys.pipelines.intake import reconciling
+from recsys.mirror import reconciling, records
+from recsys.mirror.records import Progress
+from recsys.mirror.snapshot import Snapshot, read_newest, read_whole
 from recsys.pipelines.intake.scales import on_one_scale, settle_source_scale
-from recsys.pipelines.intake.snapshot import Snapshot, read_newest, read_whole
 from recsys.pipelines.intake.transaction import (
     Loaded,
     finish,
@@ -59,7 +59,7 @@ def _mirror(
         with transaction(settings, snapshot.id_types, dry_run) as (store, connection, created):
             _check_id_types(store, snapshot)
             if not force:
-                _check_sources(snapshot, mirror_records.read_progress(store, connection))
+                _check_sources(snapshot, records.read_progress(store, connection))
             with stage("Mirroring"):
                 loaded = _write(store, connection, snapshot, created, force, replace)
             if lease:  # a job that froze since it read the source must not bring in old news
@@ -83,21 +83,21 @@ def before_train(lease: Lease, force: bool) -> None:
 def before_refresh(store: Store) -> None:
     settings = store.db.settings
     assert settings.source is not None
-    before = store.db.read(lambda connection: mirror_records.read_progress(store, connection))
+    before = store.db.read(lambda connection: records.read_progress(store, connection))
     with nothing_loaded():
         snapshot = read_newest(settings, settings.source, before)
         if not any(len(part.values) for part in snapshot.ratings):
             return
         with store.db.writing() as connection:
             store.db.take_turn(connection)
-            if mirror_records.read_progress(store, connection) != before:
+            if records.read_progress(store, connection) != before:
                 return  # A whole mirror came between, and may know better.
             known = inputs.forgotten_users(store, connection)
             parts = on_one_scale(snapshot.ratings, scales.read(store, connection).scale)
             given = reconciling.numbered(store, parts, known)
             reconciling.reconcile(store, connection, given, whole=False)
             if snapshot.progress != before:
-                mirror_records.write_progress(store, connection, snapshot.progress)
+                records.write_progress(store, connection, snapshot.progress)
             finish(store, connection, scales.Settled(), known, analyse=False)
 
 
@@ -122,14 +122,14 @@ def _write(
             tally = reconciling.take_over(store, connection, given, created)
             held = tally.changed + tally.unchanged + tally.deleted
         else:
-            mirror_records.spare_the_log(store, connection)
+            records.spare_the_log(store, connection)
             tally, held = reconciling.reconcile(store, connection, given, whole=True)
         if not force and _shrank(held, len(given.rows)):
             raise BadData(f"The ratings would go from {held:,} to {len(given.rows):,}. {FORCE}")
         counts = given.duplicates, given.forgotten, given.rows["rating"].null_count
         loaded = Loaded(tally, None, *counts, settled.scale, False, skipped=snapshot.skipped)
     items, categories, blocked = _write_catalogue(store, connection, catalogue, replace)
-    mirror_records.write_progress(store, connection, snapshot.progress)
+    records.write_progress(store, connection, snapshot.progress)
     tallies = filter(None, (loaded.ratings, items, categories, blocked))
     moved = any(t.added + t.changed + t.deleted > STALE_SHARE * t.unchanged for t in tallies)
     # Postgres renews its statistics itself as small changes add up.
@@ -143,7 +143,7 @@ def _write_catalogue(
     def write(table: sa.Table, rows: pa.Table | None) -> Tally | None:
         if rows is None:
             return None
-        return mirror_records.mirror_catalogue(store, connection, table, rows, replace)
+        return records.mirror_catalogue(store, connection, table, rows, replace)
 
     items, blocked, pairs = given.get("source.items"), given.get("source.blocked"), None
     if items is not None:

@@ -7,9 +7,9 @@ from time import sleep
 
 import pytest
 
-from recsys.data import ledger
 from recsys.db.postgres import reading
-from recsys.db.postgres.source import PostgresSource
+from recsys.mirror import fingerprints
+from recsys.mirror.postgres import PostgresSource
 from tests.sites import Site, postgres_only, sample, sqlite_only
 
 REVIEWS = '[[source.ratings]]\ntable = "reviews"\n'
@@ -132,8 +132,8 @@ def test_what_someone_deletes_or_spoils_in_our_table_is_restored(shop):
 
 
 def test_after_any_changes_the_ratings_equal_the_source(shop, monkeypatch):
-    monkeypatch.setattr(ledger, "MOST_ROWS", 3)
-    monkeypatch.setattr(ledger, "USERS_AT_ONCE", 2)
+    monkeypatch.setattr(fingerprints, "MOST_ROWS", 3)
+    monkeypatch.setattr(fingerprints, "USERS_AT_ONCE", 2)
     chance, rows = random.Random(4), []
     for _ in range(8):
         rows = [row for row in rows if chance.random() < 0.7]
@@ -407,7 +407,7 @@ def test_a_schema_whose_ids_would_need_a_cast_is_refused(shop):
 def test_tables_partitions_and_views_give_the_same_rows_from_one_snapshot(shop, monkeypatch):
     monkeypatch.setattr(reading, "PAGES_AT_ONCE", 4)
     monkeypatch.setattr(reading, "PAGES_IN_A_QUERY", 2)
-    monkeypatch.setattr("recsys.db.postgres.source.BYTES_AT_ONCE", 5000)
+    monkeypatch.setattr("recsys.mirror.postgres.BYTES_AT_ONCE", 5000)
     shop.home.sql(
         "INSERT INTO reviews SELECT n, nullif('\"p\", ' || n % 50, '\"p\", 7'), nullif(n % 6, 0),"
         " CASE WHEN n = 9 THEN 'infinity' WHEN n < 2500 THEN to_timestamp(n * 1e5) END"

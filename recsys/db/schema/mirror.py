@@ -17,7 +17,7 @@ def declare(metadata: sa.MetaData, user: TypeEngine[Any], item: TypeEngine[Any])
         sa.Column("newest_column", sa.Text),
         sa.Column("newest", sa.Text),  # as JSON, since SQLite tells 5 from "5"
     )
-    # recsys/data/ledger.py says what the entries are.
+    # recsys/mirror/fingerprints.py says what the entries are.
     sa.Table(
         "mirror_ledger",
         metadata,

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from recsys.data import source_tables
 from recsys.data.cells import Cells
 from recsys.data.ids import infer_id_type
-from recsys.data.source_tables import SourceRatings
-from recsys.db.connecting import open_source
-from recsys.db.mirror_records import Progress
-from recsys.db.source import Relation, Source
+from recsys.mirror import source_rows
+from recsys.mirror.opening import open_source
+from recsys.mirror.records import Progress
+from recsys.mirror.source import Relation, Source
+from recsys.mirror.source_rows import SourceRatings
 from recsys.progress import stage
 from recsys.settings import Settings
 from recsys.settings.section import IdType
@@ -97,7 +97,7 @@ def describe(
     tables = []
     for key, given in named():
         relation = source.describe(given, key)
-        columns = source_tables.find_columns(given, relation.columns, relation.name, key)
+        columns = source_rows.find_columns(given, relation.columns, relation.name, key)
         tables.append(Described(key, given, relation, columns))
     return tables
 
@@ -126,12 +126,12 @@ def _read(source: Source, table: Described, settings: Settings, into: Snapshot) 
     cells = _cells(source, table.relation, columns, into)
     progress = Progress(len(cells.table))
     if isinstance(given, RatingsTable):
-        into.ratings.append(source_tables.ratings_of(cells, given, settings.files, table.key))
+        into.ratings.append(source_rows.ratings_of(cells, given, settings.files, table.key))
         if role:
-            mark = source_tables.newest_mark(cells, role, settings.files, table.key)
+            mark = source_rows.newest_mark(cells, role, settings.files, table.key)
             progress = Progress(len(cells.table), columns[role], mark)
     else:
-        into.catalogue[table.key] = source_tables.items_of(cells, given, settings.files, table.key)
+        into.catalogue[table.key] = source_rows.items_of(cells, given, settings.files, table.key)
         if isinstance(given, BlockedTable) and given.where:  # A delivery may unblock them all.
             progress = Progress(source.count_unfiltered(table.relation))
     into.progress[table.name], into.origins[table.name] = progress, table.relation.name
@@ -139,6 +139,6 @@ def _read(source: Source, table: Described, settings: Settings, into: Snapshot) 
 
 def _cells(source: Source, relation: Relation, columns: dict[str, str], into: Snapshot) -> Cells:
     rows = source.read(relation, columns)
-    cells = source_tables.cells_of(rows, columns, relation.name)
+    cells = source_rows.cells_of(rows, columns, relation.name)
     into.skipped += len(rows) - len(cells.table)
     return cells

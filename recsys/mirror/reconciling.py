@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from recsys.data import ledger
 from recsys.data.duplicates import take_one_per_pair
 from recsys.data.ids import as_id_type
-from recsys.data.ledger import Listed, Numbers
-from recsys.data.source_tables import SourceRatings
 from recsys.dataset.coded import Coded
-from recsys.db import merging, mirror_records
+from recsys.db import merging
 from recsys.db.merging import Tally
 from recsys.db.store import Store
+from recsys.mirror import fingerprints, records
+from recsys.mirror.fingerprints import Listed, Numbers
+from recsys.mirror.source_rows import SourceRatings
 from recsys.settings.section import IdType
 
 
@@ -56,8 +56,8 @@ def numbered(store: Store, parts: list[SourceRatings], forgotten: frozenset[Any]
 
 def take_over(store: Store, connection: sa.Connection, given: Numbered, created: bool) -> Tally:
     """Make the table equal to the source, so that every row is the mirror's."""
-    with mirror_records.claiming(store, connection, None):
-        mirror_records.clear_ledger(store, connection, None)
+    with records.claiming(store, connection, None):
+        records.clear_ledger(store, connection, None)
         if created:
             tally = merging.first_ratings(store, connection, given.spelled())
         else:
@@ -74,11 +74,11 @@ def reconcile(
     Unless `given` is the `whole` source, nothing is deleted, and a row has to beat the stored one.
     """
     scope = None if whole else given.users.to_pylist()
-    with mirror_records.claiming(store, connection, scope) as (owners, things):
+    with records.claiming(store, connection, scope) as (owners, things):
         listed, items = _entries(store, connection, given)
         users, logged, row_counts = _read_ledger(store, connection, given.users, scope)
         disowned = _numbered_pairs(pc.index_in(owners, users), pc.index_in(things, items))
-        found = ledger.compare(listed, logged, disowned, len(users), len(items))
+        found = fingerprints.compare(listed, logged, disowned, len(users), len(items))
 
         gone = found.gone if whole else found.gone[:0]
         pairs = pa.table({"user_id": users.take(gone.users), "item_id": items.take(gone.codes)})
@@ -91,11 +91,11 @@ def reconcile(
         ended = Listed.joined(found.void, gone, found.before[changed])
         toggled = Listed.joined(ended, listed[found.new[new]], listed[found.changed[changed]])
         left = found.held - _count(gone, users) + _count(listed[found.new[new]], users)
-        due = (_count(toggled, users) > 0) & ((left == 0) | (row_counts >= ledger.MOST_ROWS))
+        due = (_count(toggled, users) > 0) & ((left == 0) | (row_counts >= fingerprints.MOST_ROWS))
         if due.any():  # A user who has left the source leaves the ledger too.
-            mirror_records.clear_ledger(store, connection, users.filter(due).to_pylist())
+            records.clear_ledger(store, connection, users.filter(due).to_pylist())
             theirs = Listed.joined(logged[due[logged.users]], toggled[due[toggled.users]])
-            toggled = Listed.joined(toggled[~due[toggled.users]], ledger.settled(theirs))
+            toggled = Listed.joined(toggled[~due[toggled.users]], fingerprints.settled(theirs))
         _extend(store, connection, users, toggled)
     written = added.added + updated.added, added.changed + updated.changed
     return Tally(*written, len(listed) - sum(written), deleted), int(found.held.sum())
@@ -113,9 +113,11 @@ def _in_common(
 
 def _entries(store: Store, connection: sa.Connection, given: Numbered) -> tuple[Listed, pa.Array]:
     """The ledger's entry for each row, and the items in the order of their codes."""
-    items = mirror_records.coded_items(store, connection, given.items)
+    items = records.coded_items(store, connection, given.items)
     codes = pc.take(pc.index_in(given.items, items), given.rows["item_id"]).to_numpy()
-    return Listed(given.rows["user_id"].to_numpy(), ledger.entries_of(codes, given.rows)), items
+    return Listed(
+        given.rows["user_id"].to_numpy(), fingerprints.entries_of(codes, given.rows)
+    ), items
 
 
 def _read_ledger(
@@ -123,7 +125,7 @@ def _read_ledger(
 ) -> tuple[pa.Array, Listed, Numbers]:
     """`users` and then those whom only the ledger has; its entries; and its rows for each user."""
     pa.default_memory_pool().release_unused()  # The driver cannot reuse what Arrow has freed.
-    rows = mirror_records.read_ledger(store, connection, scope)
+    rows = records.read_ledger(store, connection, scope)
     users = pc.unique(pa.chunked_array([users, *rows["user_id"].chunks]))
     owners = pc.index_in(rows["user_id"], users).to_numpy()
     order = np.argsort(owners)
@@ -142,4 +144,4 @@ def _count(listed: Listed, users: pa.Array) -> Numbers:
 
 def _extend(store: Store, connection: sa.Connection, users: pa.Array, listed: Listed) -> None:
     owners, entries = listed.as_rows()
-    mirror_records.extend_ledger(store, connection, users.take(owners), entries)
+    records.extend_ledger(store, connection, users.take(owners), entries)

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from recsys.db.merging import Tally, merge
-from recsys.db.source import Mark
 from recsys.db.store import Store
+from recsys.mirror.source import Mark
 
 LEDGER_ROWS_AT_ONCE = 4096
 # Scattered changes log a whole page each, unless the server compresses those. This asks it to.

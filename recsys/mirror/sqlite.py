@@ -8,8 +8,8 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from recsys.db.database import Database
-from recsys.db.source import Mark, Relation, Source, quoted
 from recsys.errors import BadSettings, RecsysError
+from recsys.mirror.source import Mark, Relation, Source, quoted
 
 ROWS_AT_ONCE = 1 << 13
 

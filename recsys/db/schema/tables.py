@@ -10,7 +10,7 @@ from recsys.db.schema import dashboard, mirror
 from recsys.db.schema.columns import ID_TYPES, JSON, TIME, VECTOR, key, required
 from recsys.settings.section import IdType
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "recsys_version"  # the application may have an alembic_version of its own
 
 

@@ -1,57 +1,84 @@
 """Dot products over more items than an exact search of each against all can afford."""
 
-from typing import Any
-
 import numpy as np
+import scipy.sparse as sp
 
-from recsys.compute.arrays import Floats, Ints
-from recsys.search.dots import Dots
+from recsys.compute.arrays import Floats, Ints, starts_of, unit
+from recsys.compute.blocks import map_blocks, row_blocks
+from recsys.search.dots import ITEMS_AT_ONCE, Dots, _search
+from recsys.search.products import panels_of
 from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist, best_of
 
 WANTED_RECALL = 0.95
 ROWS_SAMPLED = 500
+POINTS_FOR_A_CENTRE = 64
+ROUNDS = 10  # of k-means
 
 
 class Cells:
-    """faiss sorts the vectors into cells, and a query visits only the nearest few: as many as
+    """The vectors are sorted into cells, and a query visits only the nearest few: as many as
     it takes for a sample of queries to find WANTED_RECALL of what an exact search does."""
 
     def __init__(self, exact: Dots, queries: Floats, n: int) -> None:
-        import faiss
+        random = np.random.default_rng(0)
+        items = np.flatnonzero(exact.vectors.any(axis=1)).astype(np.int32)
+        count = int(np.sqrt(len(items)))
+        points = exact.vectors[random.permutation(items)[: POINTS_FOR_A_CENTRE * count]]
+        self.centres = _centres(points, count)
+        cells = _nearest(exact.vectors[items], self.centres)
+        self.order = items[np.argsort(cells, kind="stable")]
+        self.place = np.full(exact.width, -1, np.int32)
+        self.place[self.order] = np.arange(len(items))
+        # A part is as much of a cell as one call of the search takes: cell, first place, vectors.
+        self.parts: list[tuple[int, int, Ints, Floats]] = []
+        starts = starts_of(np.bincount(cells, minlength=count)).tolist()
+        for cell in range(count):
+            for first in range(starts[cell], starts[cell + 1], ITEMS_AT_ONCE):
+                own = self.order[first : min(first + ITEMS_AT_ONCE, starts[cell + 1])]
+                self.parts.append((cell, first, own, panels_of(exact.vectors, own)))
 
-        self.items = np.flatnonzero(exact.vectors.any(axis=1)).astype(np.int32)
-        vectors, cells = exact.vectors[self.items], int(np.sqrt(len(self.items)))
-        made: Any = faiss.index_factory(
-            vectors.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT
-        )
-        self.index = made
-        self.index.cp.min_points_per_centroid, self.index.cp.max_points_per_centroid = 1, 64
-        self.index.train(vectors)
-        self.index.add(vectors)
-
-        sample = queries[np.random.default_rng(0).permutation(len(queries))[:ROWS_SAMPLED]]
-        starts, unblocked = np.zeros(len(sample) + 1, np.int32), np.zeros(len(exact.vectors), bool)
-        nothing = Excluded(starts, np.empty(0, np.int32), unblocked)
+        sample = queries[random.permutation(len(queries))[:ROWS_SAMPLED]]
+        none, unblocked = np.zeros(len(sample) + 1, np.int32), np.zeros(exact.width, bool)
+        nothing = Excluded(none, np.empty(0, np.int32), unblocked)
         truth = exact.best(sample, nothing, n).items
+        self.visits = 1
         while True:
             found = (truth[:, :, None] == self.best(sample, nothing, n).items[:, None, :]).any(2)
             self.recall = float(found[truth != NO_ITEM].mean())
-            if self.recall >= WANTED_RECALL or self.index.nprobe >= cells:
+            if self.recall >= WANTED_RECALL or self.visits >= count:
                 break
-            self.index.nprobe = min(cells, self.index.nprobe * 3 // 2 + 1)
+            self.visits = min(count, self.visits * 3 // 2 + 1)
 
     def best(self, query: Floats, excluded: Excluded, n: int) -> Shortlist:
-        """For queries that exclude few items each. Blocked ones should have no vector."""
-        import faiss
+        """Blocked items should have no vector."""
+        best, query = Shortlist.empty(len(query), n), np.ascontiguousarray(query)
+        asking = np.flatnonzero(query.any(axis=1)).astype(np.int32)
+        closeness = query[asking] @ self.centres.T
+        cells = np.tile(np.arange(len(self.centres), dtype=np.int32), (len(asking), 1))
+        visited = best_of(closeness, cells, self.visits).items.ravel()
+        visitors = asking[np.argsort(visited, kind="stable") // self.visits]
+        starts = starts_of(np.bincount(visited, minlength=len(self.centres))).tolist()
+        places, blocked = self.place[excluded.columns], np.empty(0, np.intp)
+        for cell, first, labels, panels in self.parts:
+            if len(users := visitors[starts[cell] : starts[cell + 1]]):
+                _search(
+                    query, users, panels, labels, blocked, first,
+                    excluded.starts, places, best.items, best.scores,
+                )  # fmt: skip
+        return best
 
-        faiss.omp_set_num_threads(1)  # for this thread
-        sizes, asking = np.diff(excluded.starts), query.any(axis=1)
-        width = n + int(sizes.max(initial=0))
-        scores = np.zeros((len(query), width), np.float32)
-        items: Ints = np.zeros((len(query), width), np.int32)
-        scores[asking], places = self.index.search(query[asking], width)
-        items[asking] = self.items[places]  # a place of −1 has a score far below 0
-        rows = np.repeat(np.arange(len(query)), sizes)
-        barred, columns = np.nonzero(items[rows] == excluded.columns[:, None])
-        scores[rows[barred], columns] = 0
-        return best_of(scores, items, n, floor=0)
+
+def _centres(points: Floats, count: int) -> Floats:
+    """Spherical k-means, starting from the first points. An empty cell keeps its centre."""
+    centres = unit(points[:count])
+    for _ in range(ROUNDS):
+        cells, ones = _nearest(points, centres), np.ones(len(points), np.float32)
+        members = sp.coo_array((ones, (cells, np.arange(len(points)))), (count, len(points)))
+        sums = members @ points
+        centres = np.where(sums.any(axis=1)[:, None], unit(sums), centres)
+    return centres
+
+
+def _nearest(points: Floats, centres: Floats) -> Ints:
+    blocks = row_blocks(len(points), 1024)
+    return np.concatenate(list(map_blocks(lambda b: (points[b] @ centres.T).argmax(1), blocks)))

@@ -7,7 +7,7 @@ from alembic import context
 
 from recsys.db.connecting import connect
 from recsys.db.database import Database
-from recsys.db.schema.tables import VERSION_TABLE
+from recsys.db.tables import VERSION_TABLE
 from recsys.errors import RecsysError
 from recsys.settings import Settings
 

@@ -1,1 +1,1 @@
-"""The only place that knows SQL. Postgres and SQLite differ only in here."""
+"""Our own tables, behind the verbs of `Transaction`. Postgres and SQLite differ only in here."""

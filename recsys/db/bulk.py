@@ -13,6 +13,7 @@ from recsys.compute.blocks import map_blocks
 from recsys.db.database import Database
 
 Batch = tuple[str, Any]  # where the rows go, and the rows as the driver takes them
+RATING_COLUMNS = "user_id", "item_id", "rating", "rated_at"
 MOST_READERS = 4
 VECTORS_AT_ONCE = 10_000
 
@@ -39,12 +40,7 @@ class Bulk(ABC):
     def read_ratings(
         self, connection: sa.Connection, table: sa.Table, users: Sequence[Any] | None
     ) -> pa.Table:
-        """Of some users or all, with ids dictionary-encoded.
-
-        Other connections share the work of reading all. So it must be the first read of a
-        reading transaction, and must come before a writing one changes the ratings. Only a reading
-        one sees a single snapshot.
-        """
+        """The columns of `RATING_COLUMNS`. `Inputs.ratings` says when it may be called."""
 
     def read_vectors(self, connection: sa.Connection, query: sa.Select[Any]) -> pa.Table:
         """From a query of an id and a vector, with no Python object for a number."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -38,21 +37,3 @@ def connect(settings: Settings, address: str | None = None) -> Iterator[Database
         yield database
     finally:
         database.engine.dispose()
-
-
-def without_password(settings: Settings, address: str) -> str:
-    with connect(settings, address) as db:
-        url = db.url
-    secrets = [key for key in url.query if "password" in key]
-    if url.password is None and not secrets:
-        return address
-    bare = sa.URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
-    return str(bare.set(query=url.difference_update_query(secrets).query))
-
-
-def with_full_path(address: str) -> str:
-    """The same database from any folder, such as the one that cron starts a job in."""
-    url = sa.make_url(address)
-    if url.get_backend_name() != "sqlite" or not url.database:
-        return address
-    return str(url.set(database=str(Path(url.database).expanduser().absolute())))

@@ -6,8 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from recsys.db.lookups import Found
-from recsys.db.schema.columns import TIME
-from recsys.db.store import Store
+from recsys.db.verbs import Verbs
 
 PREFIX = "dashboard_"
 
@@ -30,47 +29,39 @@ def unlike_markup(column: str) -> str:
     return f"replace({column}, '<', '<\N{SOFT HYPHEN}')"
 
 
-def describe(store: Store, connection: sa.Connection) -> dict[str, View]:
-    found, dialect, schema = sa.inspect(connection), connection.dialect, store.db.schema
+class DashboardViews(Verbs):
+    def describe(self) -> dict[str, View]:
+        found, dialect, schema = sa.inspect(self.sql), self.sql.dialect, self.db.schema
 
-    def column(facts: Any) -> Column:
-        typed = not isinstance(facts["type"], sa.types.NullType)
-        kind = facts["type"].compile(dialect) if typed else None
-        return Column(facts["name"], kind, facts.get("comment"))
+        def column(facts: Any) -> Column:
+            typed = not isinstance(facts["type"], sa.types.NullType)
+            kind = facts["type"].compile(dialect) if typed else None
+            return Column(facts["name"], kind, facts.get("comment"))
 
-    return {
-        name: View(
-            found.get_table_comment(name, schema)["text"] if dialect.supports_comments else None,
-            [column(facts) for facts in found.get_columns(name, schema)],
-        )
-        for name in found.get_view_names(schema)
-        if name.startswith(PREFIX)
-    }
+        def view(name: str) -> View:
+            about = found.get_table_comment(name, schema) if dialect.supports_comments else None
+            columns = list(map(column, found.get_columns(name, schema)))
+            return View(about["text"] if about else None, columns)
 
+        return {n: view(n) for n in found.get_view_names(schema) if n.startswith(PREFIX)}
 
-def read(
-    store: Store,
-    connection: sa.Connection,
-    view: str,
-    *order: str,
-    most: int | None = None,
-    since_run: int | None = None,
-    **equal: Any,
-) -> Found:
-    """Rows of `dashboard_<view>`. A minus before a column of `order` puts the greatest first."""
-    user = store.tables.ratings.c.user_id.type
-    kinds = {"user_id": user, "started_at": TIME, "finished_at": TIME, "rated_at": TIME}
-    source = sa.table(PREFIX + view)
-    names = connection.execute(sa.select(sa.text("*")).select_from(source).limit(0)).keys()
-    c = {name: sa.column(name, kinds.get(name)) for name in names}
+    def read(
+        self,
+        view: str,
+        *order: str,
+        most: int | None = None,
+        since_run: int | None = None,
+        **equal: Any,
+    ) -> Found:
+        """Rows of `dashboard_<view>`. A minus before a name in `order` puts the greatest first."""
+        rows = self.tx.view(PREFIX + view)
 
-    def sort_key(name: str) -> Any:
-        column = c[name.lstrip("-")]
-        key = store.db.instant(column) if column.name.endswith("_at") else column
-        return (key.desc() if name.startswith("-") else key.asc()).nulls_last()
+        def sort_key(name: str) -> Any:
+            column = rows.c[name.lstrip("-")]
+            key = self.db.instant(column) if isinstance(column.type, sa.DateTime) else column
+            return (key.desc() if name.startswith("-") else key.asc()).nulls_last()
 
-    query = sa.select(*c.values()).select_from(source).order_by(*map(sort_key, order)).limit(most)
-    query = query.where(*(c[name] == value for name, value in equal.items()))
-    if since_run is not None:
-        query = query.where(c["run_id"] >= since_run)
-    return [row._asdict() for row in connection.execute(query)]
+        query = rows.select().filter_by(**equal).order_by(*map(sort_key, order)).limit(most)
+        if since_run is not None:
+            query = query.where(rows.c.run_id >= since_run)
+        return [row._asdict() for row in self.sql.execute(query)]

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 import sqlalchemy as sa
@@ -15,6 +15,9 @@ import sqlalchemy as sa
 from recsys.compute.cancellation import stop_if_cancelled
 from recsys.errors import RecsysError, TryLater, Unreachable
 from recsys.settings import Settings
+
+if TYPE_CHECKING:
+    from recsys.db.bulk import Bulk
 
 Result = TypeVar("Result")
 log = logging.getLogger("recsys")
@@ -37,6 +40,7 @@ class Duplicate(RecsysError):
 
 class Database(ABC):
     arrays: bool  # whether a list is stored as one row of arrays
+    renews_statistics: bool  # whether it analyses a table itself, as changes add up
     driver_error: type[Exception] = sqlite3.Error
     schema: str | None = None
 
@@ -50,7 +54,7 @@ class Database(ABC):
         return self.url.set(query={}).render_as_string(hide_password=True)
 
     def redact(self, text: str) -> str:
-        """For text from elsewhere. Starring out a tiny password would only give it away."""
+        """Stars out the password, unless it is so short that the gaps would give it away."""
         secrets = [self.url.password or ""]
         for name, values in self.url.normalized_query.items():
             secrets += values if name.endswith("password") else ()
@@ -70,10 +74,6 @@ class Database(ABC):
         return self._retrying(work, False, self._hurried)
 
     def write(self, work: Callable[[sa.Connection], Result], wait: float | None = None) -> Result:
-        """`work` must be safe to repeat: a commit can succeed although its answer is lost.
-
-        After `wait` seconds behind a lock, it lets go of its own locks and starts again.
-        """
         return self._retrying(work, True, wait or self._hurried)
 
     @staticmethod
@@ -137,6 +137,15 @@ class Database(ABC):
         """False where merely connecting would create the database."""
         return True
 
+    @property
+    @abstractmethod
+    def bulk(self) -> "Bulk":
+        """Imported at first use, since it needs Arrow."""
+
+    @abstractmethod
+    def columns_of(self, connection: sa.Connection, tables: Sequence[str]) -> Sequence[Any]:
+        """From the catalogue, in order: table, column, type, and whether it is in the key."""
+
     @abstractmethod
     def _begin(self, connection: sa.Connection, write: bool, wait: float) -> None: ...
 
@@ -193,24 +202,24 @@ class Database(ABC):
 
     @abstractmethod
     def _triggers(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:
-        """For each of the table's, the statements that drop and create it."""
+        """For each trigger of the table, the statements that drop and create it."""
 
     @abstractmethod
     def _unchecked(
         self, connection: sa.Connection, table: sa.Table
     ) -> AbstractContextManager[None]:
-        """Spares a new table its checks of each row."""
+        """Suspends the constraints that would check each row on its way into a new table."""
 
     @abstractmethod
     def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:
         """Give the planner statistics."""
 
-    def reclaim(self, tables: Sequence[sa.Table]) -> None:  # noqa: B027
+    def reclaim(self, tables: Sequence[str]) -> None:  # noqa: B027
         """Let later rows reuse the space of deleted ones."""
 
 
 def _hides_a_signal(error: BaseException | None) -> bool:
-    """Rolling back after a signal can fail in its turn."""
+    """Whether the error came from the rollback after a signal, which must still stop the job."""
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__context__
     return error is not None

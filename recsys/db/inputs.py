@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from recsys.db.store import Store
+from recsys.db.tables import INPUTS
+from recsys.db.verbs import Verbs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,41 +23,55 @@ class Histories:
     forgotten: frozenset[Any]  # the tombstones at that moment; these users are left out
 
 
-def read_histories(
-    store: Store, connection: sa.Connection, users: Sequence[Any] | None = None
-) -> Histories:
-    """Of some users, or of all. It must be the first read of its transaction."""
-    db, t = store.db, store.tables
-    ratings = store.bulk.read_ratings(connection, t.ratings, users)
-    forgotten = forgotten_users(store, connection)
-    ratings = without_users(ratings, forgotten)
-    hidden = sa.select(t.hidden_items.c.user_id, t.hidden_items.c.item_id).where(
-        t.hidden_items.c.until.is_(None)
-        | (db.instant(t.hidden_items.c.until) > db.instant(db.now())),
-        sa.true() if users is None else db.among(t.hidden_items.c.user_id, users),
-    )
-    return Histories(
-        ratings, frame(connection, hidden), blocked_items(store, connection), forgotten
-    )
+class Inputs(Verbs):
+    def ratings(self, users: Sequence[Any] | None = None) -> "pa.Table":
+        """Of some users or all, with ids dictionary-encoded.
 
+        Other connections share the work of reading all. So it must be the first read of a
+        reading transaction, and must come before a writing one changes the ratings. Only a reading
+        one sees a single snapshot.
+        """
+        return self.db.bulk.read_ratings(self.sql, self.tables.ratings, users)
 
-def read_catalogue(
-    store: Store, connection: sa.Connection
-) -> tuple["pd.DataFrame", "pd.DataFrame"]:
-    t = store.tables
-    return frame(connection, t.items.select()), frame(connection, t.item_categories.select())
+    def histories(self, users: Sequence[Any] | None = None) -> Histories:
+        """Of some users, or of all. It must be the first read of its transaction."""
+        db, c = self.db, self.tables.hidden_items.c
+        ratings, forgotten = self.ratings(users), self.tx.erasure.tombstones()
+        ratings = without_users(ratings, forgotten)
+        hidden = sa.select(c.user_id, c.item_id).where(
+            c.until.is_(None) | (db.instant(c.until) > db.instant(db.now())),
+            sa.true() if users is None else db.among(c.user_id, users),
+        )
+        return Histories(ratings, self._frame(hidden), self.blocked(), forgotten)
 
+    def catalogue(self) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+        """The items, and their categories."""
+        items = sa.select(*self.tables.items.c["item_id", "title", "year"])
+        categories = sa.select(*self.tables.item_categories.c["item_id", "category"])
+        return self._frame(items), self._frame(categories)
 
-def blocked_items(store: Store, connection: sa.Connection) -> list[Any]:
-    return sorted(connection.scalars(sa.select(store.tables.blocked_items.c.item_id)))
+    def blocked(self) -> list[Any]:
+        return sorted(self.sql.scalars(sa.select(self.tables.blocked_items.c.item_id)))
+
+    def analyse(self, changed_much: bool = True) -> None:
+        """Give the planner new statistics, unless it gets them itself as small changes add up."""
+        if changed_much or not self.db.renews_statistics:
+            self.db.analyse(self.sql, self.tables.named(INPUTS))
+
+    def joins_without_cast(self, column: str, theirs: str) -> bool:
+        """Whether our "user_id" or "item_id" joins an application's column of that id type."""
+        ours = self.tx.id_types[column]
+        return not self.db.arrays or ours == theirs or {ours, theirs} == {"integer", "bigint"}
+
+    def _frame(self, query: sa.Select[Any]) -> "pd.DataFrame":
+        import pandas as pd
+
+        result = self.sql.execute(query)
+        return pd.DataFrame(list(map(tuple, result)), columns=list(result.keys()))
 
 
 def digest(blocked: list[Any]) -> str:
     return hashlib.sha256(repr(blocked).encode()).hexdigest()
-
-
-def forgotten_users(store: Store, connection: sa.Connection) -> frozenset[Any]:
-    return frozenset(connection.scalars(sa.select(store.tables.forgotten_users.c.user_id)))
 
 
 def without_users(ratings: "pa.Table", users: frozenset[object]) -> "pa.Table":
@@ -73,10 +88,3 @@ def without_users(ratings: "pa.Table", users: frozenset[object]) -> "pa.Table":
         if pa.types.is_dictionary(column.type) and len(column):
             others = others.set_column(at, others.field(at), Coded.of(column).sorted().as_column())
     return others
-
-
-def frame(connection: sa.Connection, query: sa.Select[Any]) -> "pd.DataFrame":
-    import pandas as pd
-
-    result = connection.execute(query)
-    return pd.DataFrame(list(map(tuple, result)), columns=list(result.keys()))

@@ -1,24 +1,19 @@
-"""Opens the database that the settings name, and checks its schema."""
+"""Opens the database that the settings name, checks its schema, and runs transactions on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
-from propcache import cached_property
 
 from recsys.db.connecting import connect
-from recsys.db.database import Database
-from recsys.db.schema.tables import REVISION, VERSION_TABLE, Tables
-from recsys.errors import BadSettings, WrongSchema
+from recsys.db.database import Database, Result
+from recsys.db.migrating import REVISION, checked_id_types, upgrade, version_of, wrong_version
+from recsys.db.tables import Tables
+from recsys.db.transaction import Transaction
+from recsys.errors import WrongSchema
 from recsys.settings import Settings
 from recsys.settings.section import IdType
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from recsys.db.bulk import Bulk
 
 
 @dataclass(frozen=True)
@@ -27,37 +22,50 @@ class Store:
 
     db: Database
     tables: Tables
+    id_types: Mapping[str, IdType]  # of "user_id" and "item_id"
 
-    @cached_property
-    def bulk(self) -> "Bulk":
-        if self.db.arrays:
-            from recsys.db.postgres.bulk import PostgresBulk
+    def __str__(self) -> str:
+        return str(self.db)
 
-            return PostgresBulk(self.db)
-        from recsys.db.sqlite.bulk import SqliteBulk
+    @property
+    def settings(self) -> Settings:
+        return self.db.settings
 
-        return SqliteBulk(self.db)
+    def redact(self, text: str) -> str:
+        """Without the database's password."""
+        return self.db.redact(text)
 
-    def state(self, connection: sa.Connection) -> sa.Row[Any]:
-        return connection.execute(sa.select(self.tables.state)).one()
+    def read(self, work: Callable[[Transaction], Result]) -> Result:
+        """On one snapshot. It is repeated after a fault that may pass."""
+        return self.db.read(lambda sql: work(self._on(sql)))
 
-    def lock_state(self, connection: sa.Connection) -> sa.Row[Any]:
-        """Whatever moves the pointer, or must not miss a tombstone, takes this lock.
+    def write(self, work: Callable[[Transaction], Result], wait: float | None = None) -> Result:
+        """`work` must be safe to repeat: a commit can succeed although its answer is lost.
 
-        Jobs take it before any other, so that they cannot deadlock. A load, which is long, takes
-        it last; `forget`, which may then meet the load's rows, gives way.
+        After `wait` seconds behind a lock, it lets go of its own locks and starts again.
         """
-        return connection.execute(sa.select(self.tables.state).with_for_update()).one()
+        return self.db.write(lambda sql: work(self._on(sql)), wait)
 
-    def insert(self, connection: sa.Connection, table: sa.Table, rows: "pa.Table") -> None:
-        self.bulk.insert(connection, self.bulk.pack(table, rows))
+    @contextmanager
+    def reading(self) -> Iterator[Transaction]:
+        """As `read`, but tried only once."""
+        with self.db.reading() as sql:
+            yield self._on(sql)
+
+    @contextmanager
+    def writing(self, hurry: bool = False) -> Iterator[Transaction]:
+        """Tried only once. In a `hurry`, it gives up soon if a lock is in the way."""
+        with self.db.writing(hurry) as sql:
+            yield self._on(sql)
+
+    def _on(self, sql: sa.Connection) -> Transaction:
+        return Transaction(self.db, self.tables, self.id_types, sql)
 
 
 @contextmanager
 def open_store(settings: Settings) -> Iterator[Store]:
     with connect(settings) as db:
-        store = db.read(lambda connection: find_store(db, connection)) if db.exists() else None
-        if store is None:
+        if (store := _existing(db)) is None:
             raise WrongSchema(
                 f"{db} has no recsys tables. Run `recsys load` or `recsys migrate` first,"
                 " or check the settings db and db_schema."
@@ -65,54 +73,44 @@ def open_store(settings: Settings) -> Iterator[Store]:
         yield store
 
 
-def find_store(db: Database, connection: sa.Connection) -> Store | None:
-    """None for an empty database."""
-    version = version_of(db, connection)
-    if version is None:
+def has_schema(settings: Settings) -> bool:
+    with connect(settings) as db:
+        return _existing(db) is not None
+
+
+@contextmanager
+def loading(
+    settings: Settings, id_types: Callable[[], tuple[IdType, IdType]], dry_run: bool
+) -> Iterator[tuple[Transaction, bool]]:
+    """The one transaction of a load or a mirror, and whether it created the schema.
+
+    `id_types` gives those of users and items for a new schema.
+    """
+    with connect(settings) as real:
+        address = "sqlite:///:memory:" if dry_run and not real.exists() else None
+    with connect(settings, address) as db:
+        if db.exists():
+            db.read(lambda sql: None)  # waits out a brief outage
+        with db.writing() as sql:
+            db.take_turn(sql)
+            if created := (store := _find(db, sql)) is None:
+                upgrade(db, sql, id_types())
+                store = _find(db, sql)
+            assert store is not None
+            yield store._on(sql), created
+            if dry_run:
+                sql.rollback()
+
+
+def _existing(db: Database) -> Store | None:
+    return db.read(lambda sql: _find(db, sql)) if db.exists() else None
+
+
+def _find(db: Database, sql: sa.Connection) -> Store | None:
+    """None for a database without our schema."""
+    tables = Tables(db, sql)
+    if (version := version_of(tables, sql)) is None:
         return None
     if version != REVISION:
-        raise _wrong_version(db, version)
-    found = connection.exec_driver_sql("SELECT user_id_type, item_id_type FROM recsys_state").one()
-    for name, stored in found._asdict().items():
-        if getattr(db.settings, name) not in (None, stored):
-            raise BadSettings(
-                f"Setting {name} is {getattr(db.settings, name)}, but {db} was created with"
-                f" {stored}. Drop the setting, or use a new database or schema."
-            )
-    return Store(db, Tables(found.user_id_type, found.item_id_type, db.arrays))
-
-
-def version_of(db: Database, connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table(VERSION_TABLE, db.schema):
-        return None
-    table = sa.table(VERSION_TABLE, sa.column("version_num"), schema=db.schema)
-    version: str | None = connection.scalar(sa.select(table))
-    return version
-
-
-def upgrade(
-    db: Database, connection: sa.Connection, id_types: tuple[IdType, IdType] = ("bigint", "bigint")
-) -> Store:
-    """Create or upgrade the schema. `id_types` serve a new one, where no setting states them."""
-    from alembic import command
-    from alembic.config import Config
-    from alembic.util import CommandError
-
-    config = Config(attributes={"db": db, "connection": connection, "id_types": id_types})
-    config.set_main_option("script_location", "recsys.migrations:.")
-    try:
-        command.upgrade(config, "head")
-    except CommandError:
-        if (version := version_of(db, connection)) is None:
-            raise
-        raise _wrong_version(db, version) from None
-    store = find_store(db, connection)
-    assert store is not None
-    return store
-
-
-def _wrong_version(db: Database, version: str) -> WrongSchema:
-    found = f"The schema in {db} is at version {version}, and this recsys needs {REVISION}."
-    if version < REVISION:
-        return WrongSchema(f"{found} Run `recsys migrate`.")
-    return WrongSchema(f"{found} Install a newer recsys, with `pip install --upgrade`.")
+        raise wrong_version(db, version)
+    return Store(db, tables, checked_id_types(db, sql))

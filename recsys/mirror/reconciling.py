@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import sqlalchemy as sa
 
 from recsys.data.duplicates import take_one_per_pair
 from recsys.data.ids import as_id_type
 from recsys.dataset.coded import Coded
 from recsys.db import merging
 from recsys.db.merging import Tally
-from recsys.db.store import Store
+from recsys.db.transaction import Transaction
 from recsys.mirror import fingerprints, records
 from recsys.mirror.fingerprints import Listed, Numbers
 from recsys.mirror.source_rows import SourceRatings
@@ -38,11 +37,11 @@ class Numbered:
         return rows
 
 
-def numbered(store: Store, parts: list[SourceRatings], forgotten: frozenset[Any]) -> Numbered:
+def numbered(tx: Transaction, parts: list[SourceRatings], forgotten: frozenset[Any]) -> Numbered:
     """It empties `parts`, to free their memory."""
-    t = store.tables
-    users, user_places = _in_common([part.users for part in parts], t.user_id_type, "user_id")
-    items, item_places = _in_common([part.items for part in parts], t.item_id_type, "item_id")
+    types = tx.id_types
+    users, user_places = _in_common([part.users for part in parts], types["user_id"], "user_id")
+    items, item_places = _in_common([part.items for part in parts], types["item_id"], "item_id")
     rows = pa.concat_tables(part.values for part in parts)
     held = [rows.add_column(0, "user_id", user_places).add_column(1, "item_id", item_places)]
     parts.clear()
@@ -54,49 +53,45 @@ def numbered(store: Store, parts: list[SourceRatings], forgotten: frozenset[Any]
     return Numbered(rows, users, items, given - distinct, distinct - len(rows))
 
 
-def take_over(store: Store, connection: sa.Connection, given: Numbered, created: bool) -> Tally:
+def take_over(tx: Transaction, given: Numbered, created: bool) -> Tally:
     """Make the table equal to the source, so that every row is the mirror's."""
-    with records.claiming(store, connection, None):
-        records.clear_ledger(store, connection, None)
+    with records.claiming(tx, None):
+        records.clear_ledger(tx, None)
         if created:
-            tally = merging.first_ratings(store, connection, given.spelled())
+            tally = merging.first_ratings(tx, given.spelled())
         else:
-            tally = merging.merge_ratings(store, connection, given.spelled(), True, delete=True)
-        _extend(store, connection, given.users, _entries(store, connection, given)[0])
+            tally = merging.merge_ratings(tx, given.spelled(), True, delete=True)
+        _extend(tx, given.users, _entries(tx, given)[0])
     return tally
 
 
-def reconcile(
-    store: Store, connection: sa.Connection, given: Numbered, whole: bool
-) -> tuple[Tally, int]:
+def reconcile(tx: Transaction, given: Numbered, whole: bool) -> tuple[Tally, int]:
     """Also returns how many rows were the mirror's before.
 
     Unless `given` is the `whole` source, nothing is deleted, and a row has to beat the stored one.
     """
     scope = None if whole else given.users.to_pylist()
-    with records.claiming(store, connection, scope) as (owners, things):
-        listed, items = _entries(store, connection, given)
-        users, logged, row_counts = _read_ledger(store, connection, given.users, scope)
+    with records.claiming(tx, scope) as (owners, things):
+        listed, items = _entries(tx, given)
+        users, logged, row_counts = _read_ledger(tx, given.users, scope)
         disowned = _numbered_pairs(pc.index_in(owners, users), pc.index_in(things, items))
         found = fingerprints.compare(listed, logged, disowned, len(users), len(items))
 
         gone = found.gone if whole else found.gone[:0]
         pairs = pa.table({"user_id": users.take(gone.users), "item_id": items.take(gone.codes)})
-        deleted = merging.delete_ratings(store, connection, pairs)
-        new, added = merging.offer_ratings(store, connection, given.spelled(found.new))
-        changed, updated = merging.offer_ratings(
-            store, connection, given.spelled(found.changed), overwrite=whole
-        )
+        deleted = merging.delete_ratings(tx, pairs)
+        new, added = merging.offer_ratings(tx, given.spelled(found.new))
+        changed, updated = merging.offer_ratings(tx, given.spelled(found.changed), overwrite=whole)
 
         ended = Listed.joined(found.void, gone, found.before[changed])
         toggled = Listed.joined(ended, listed[found.new[new]], listed[found.changed[changed]])
         left = found.held - _count(gone, users) + _count(listed[found.new[new]], users)
         due = (_count(toggled, users) > 0) & ((left == 0) | (row_counts >= fingerprints.MOST_ROWS))
         if due.any():  # A user who has left the source leaves the ledger too.
-            records.clear_ledger(store, connection, users.filter(due).to_pylist())
+            records.clear_ledger(tx, users.filter(due).to_pylist())
             theirs = Listed.joined(logged[due[logged.users]], toggled[due[toggled.users]])
             toggled = Listed.joined(toggled[~due[toggled.users]], fingerprints.settled(theirs))
-        _extend(store, connection, users, toggled)
+        _extend(tx, users, toggled)
     written = added.added + updated.added, added.changed + updated.changed
     return Tally(*written, len(listed) - sum(written), deleted), int(found.held.sum())
 
@@ -111,9 +106,9 @@ def _in_common(
     return ids, pa.chunked_array([chunk for part in places for chunk in part.chunks], pa.int32())
 
 
-def _entries(store: Store, connection: sa.Connection, given: Numbered) -> tuple[Listed, pa.Array]:
+def _entries(tx: Transaction, given: Numbered) -> tuple[Listed, pa.Array]:
     """The ledger's entry for each row, and the items in the order of their codes."""
-    items = records.coded_items(store, connection, given.items)
+    items = records.coded_items(tx, given.items)
     codes = pc.take(pc.index_in(given.items, items), given.rows["item_id"]).to_numpy()
     return Listed(
         given.rows["user_id"].to_numpy(), fingerprints.entries_of(codes, given.rows)
@@ -121,11 +116,11 @@ def _entries(store: Store, connection: sa.Connection, given: Numbered) -> tuple[
 
 
 def _read_ledger(
-    store: Store, connection: sa.Connection, users: pa.Array, scope: Sequence[Any] | None
+    tx: Transaction, users: pa.Array, scope: Sequence[Any] | None
 ) -> tuple[pa.Array, Listed, Numbers]:
     """`users` and then those whom only the ledger has; its entries; and its rows for each user."""
     pa.default_memory_pool().release_unused()  # The driver cannot reuse what Arrow has freed.
-    rows = records.read_ledger(store, connection, scope)
+    rows = records.read_ledger(tx, scope)
     users = pc.unique(pa.chunked_array([users, *rows["user_id"].chunks]))
     owners = pc.index_in(rows["user_id"], users).to_numpy()
     order = np.argsort(owners)
@@ -142,6 +137,6 @@ def _count(listed: Listed, users: pa.Array) -> Numbers:
     return np.bincount(listed.users, minlength=len(users))
 
 
-def _extend(store: Store, connection: sa.Connection, users: pa.Array, listed: Listed) -> None:
+def _extend(tx: Transaction, users: pa.Array, listed: Listed) -> None:
     owners, entries = listed.as_rows()
-    records.extend_ledger(store, connection, users.take(owners), entries)
+    records.extend_ledger(tx, users.take(owners), entries)

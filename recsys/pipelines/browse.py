@@ -4,11 +4,10 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
-import sqlalchemy as sa
-
-from recsys.db import lookups, runs
+from recsys.db import lookups
 from recsys.db.lookups import Found
-from recsys.db.store import Store, open_store
+from recsys.db.store import open_store
+from recsys.db.transaction import Transaction
 from recsys.errors import UnknownId
 from recsys.settings import Settings
 
@@ -29,34 +28,34 @@ class Similar:
 
 
 def show(settings: Settings, user: object, n: int = 10) -> Shown:
-    def look(connection: sa.Connection) -> Shown:
-        user_id = lookups.as_id(user, store.tables.user_id_type)
-        if user_id is None or not lookups.has_ratings(store, connection, user_id):
-            raise UnknownId(f"No user {str(user)!r} has ratings in {store.db}.")
-        runs.live(store, connection)
-        likes = lookups.likes_of(store, connection, user_id, n)
-        return Shown(user_id, likes, lookups.list_of(store, connection, user_id, n))
+    def look(tx: Transaction) -> Shown:
+        user_id = lookups.as_id(user, store.id_types["user_id"])
+        if user_id is None or not tx.lookups.has_ratings(user_id):
+            raise UnknownId(f"No user {str(user)!r} has ratings in {store}.")
+        tx.runs.live()
+        likes = tx.lookups.likes_of(user_id, n)
+        return Shown(user_id, likes, tx.lookups.list_of(user_id, n))
 
     with open_store(settings) as store:
-        return store.db.read(look)
+        return store.read(look)
 
 
 def similar(settings: Settings, item: object, n: int = 10) -> Similar:
     """`item` is an id, or else words of a title, in any case, order and accents."""
 
-    def look(connection: sa.Connection) -> Similar:
-        runs.live(store, connection)
-        best, *others = _matches(store, connection, item)
-        near = lookups.items_like(store, connection, best["item_id"], n)
+    def look(tx: Transaction) -> Similar:
+        tx.runs.live()
+        best, *others = _matches(tx, item)
+        near = tx.lookups.items_like(best["item_id"], n)
         return Similar(best["item_id"], best["title"], near, others[:5])
 
     with open_store(settings) as store:
-        return store.db.read(look)
+        return store.read(look)
 
 
-def _matches(store: Store, connection: sa.Connection, item: object) -> Found:
-    item_id = lookups.as_id(item, store.tables.item_id_type)
-    if item_id is not None and (found := lookups.trained_items(store, connection, item_id)):
+def _matches(tx: Transaction, item: object) -> Found:
+    item_id = lookups.as_id(item, tx.id_types["item_id"])
+    if item_id is not None and (found := tx.lookups.trained_items(item_id)):
         return found
     words = _plain(str(item)).split()
 
@@ -69,7 +68,7 @@ def _matches(store: Store, connection: sa.Connection, item: object) -> Found:
         titles = row["title"], row["title"].rpartition(" (")[0]
         return all(sorted(_plain(title).split()) != sorted(words) for title in titles)
 
-    if found := sorted(filter(fits, lookups.trained_items(store, connection)), key=is_more):
+    if found := sorted(filter(fits, tx.lookups.trained_items()), key=is_more):
         return found
     raise UnknownId(f"No item of the live run has the id {str(item)!r}, or that in its title.")
 

@@ -9,11 +9,10 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
-import sqlalchemy as sa
 
 from recsys.compute.blocks import map_blocks, threads
-from recsys.db import lookups, runs
 from recsys.db.store import open_store
+from recsys.db.transaction import Transaction
 from recsys.errors import BadSettings, UnknownId
 from recsys.outputs import written
 from recsys.settings import Settings
@@ -29,17 +28,17 @@ def export(
             f"Cannot export {side} to {path}: give users or items, and a .txt or .parquet file."
         )
 
-    def read(connection: sa.Connection) -> pa.Table:
-        runs.live(store, connection)
-        if (vectors := lookups.vectors_of(store, connection, one, model)) is None:
-            others = ", ".join(lookups.models_with_vectors(store, connection, one)) or "none"
+    def read(tx: Transaction) -> pa.Table:
+        tx.runs.live()
+        if (vectors := tx.lookups.vectors_of(one, model)) is None:
+            others = ", ".join(tx.lookups.models_with_vectors(one)) or "none"
             raise UnknownId(
                 f"The live run has no {one} vectors of {model!r}. Models with them: {others}."
             )
         return vectors
 
     with open_store(settings) as store, threads(settings.threads):
-        table = store.db.read(read)
+        table = store.read(read)
     with written(path) as draft, threads(settings.threads):
         if path.suffix.lower() == ".parquet":
             pyarrow.parquet.write_table(table, draft, use_dictionary=False)

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import sqlalchemy as sa
-
-from recsys.db import erasure, retention, runs
 from recsys.db.lookups import as_id
 from recsys.db.store import Store, open_store
 from recsys.errors import UnknownId
@@ -18,31 +15,22 @@ def forget(settings: Settings, *users: object) -> int:
     """Returns the number of ratings erased. A user who is not here yet is kept out too."""
     from recsys.pipelines.run.serving import scrub
 
-    def erase(connection: sa.Connection) -> int:
-        store.lock_state(connection)
-        erasure.add_tombstones(store, connection, ids)
-        ratings = erasure.erase_inputs(store, connection, ids)
-        stored = {run.run_id for run in runs.kept(store, connection)}
-        for run_id in stored | {run_id for run_id, _ in retention.leftovers(store, connection)}:
-            erasure.erase_results(store, connection, run_id, ids, scrub)
-        return ratings
-
     with open_store(settings) as store:
         ids = _ids(store, users)
-        return store.db.write(erase, GIVE_WAY_SECONDS)
+        return store.write(lambda tx: tx.erasure.forget(ids, scrub), GIVE_WAY_SECONDS)
 
 
 def unforget(settings: Settings, *users: object) -> None:
     """Let later loads bring these users in again. What was erased stays erased."""
     with open_store(settings) as store:
         ids = _ids(store, users)
-        with store.db.writing() as connection:
-            if erasure.remove_tombstones(store, connection, ids) < len(ids):
+        with store.writing() as tx:
+            if tx.erasure.remove_tombstones(ids) < len(ids):
                 raise UnknownId("Not every one of these users was forgotten. Nothing was changed.")
 
 
 def _ids(store: Store, users: tuple[object, ...]) -> list[Any]:
-    id_type = store.tables.user_id_type
+    id_type = store.id_types["user_id"]
     ids = {user: as_id(user, id_type) for user in users}
     for user in (user for user, typed in ids.items() if typed is None):
         raise UnknownId(f"No user can have the id {str(user)!r}: ids here are of type {id_type}.")

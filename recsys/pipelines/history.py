@@ -4,11 +4,9 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import sqlalchemy as sa
-
-from recsys.db import changes
-from recsys.db import runs as records
-from recsys.db.store import Store, open_store
+from recsys.db.runs import LOST
+from recsys.db.store import open_store
+from recsys.db.transaction import Transaction
 from recsys.errors import UnknownId
 from recsys.settings import Settings
 
@@ -52,63 +50,61 @@ class Status:
 def runs(settings: Settings, n: int = 20) -> list[Run]:
     """The newest first."""
     with open_store(settings) as store:
-        return store.db.read(
-            lambda sql: [describe(store, sql, run.run_id) for run in records.latest(store, sql, n)]
-        )
+        return store.read(lambda tx: [describe(tx, run.run_id) for run in tx.runs.latest(n)])
 
 
 def rollback(settings: Settings, run_id: int | None = None) -> Run:
     """Serve a kept run; by default the one that was live most lately, of those before this one."""
     with open_store(settings) as store:
         # Chosen apart from the step itself, so that a repeated attempt goes no further back.
-        chosen = run_id if run_id is not None else store.db.read(lambda sql: _previous(store, sql))
+        chosen = run_id if run_id is not None else store.read(lambda tx: _previous(tx))
 
-        def serve(connection: sa.Connection) -> Run:
-            store.lock_state(connection)
-            records.serve(store, connection, chosen)
-            return describe(store, connection, chosen)
+        def serve(tx: Transaction) -> Run:
+            tx.state.lock()
+            tx.runs.serve(chosen)
+            return describe(tx, chosen)
 
-        return store.db.write(serve)
+        return store.write(serve)
 
 
 def status(settings: Settings, max_age: timedelta | None = None) -> Status:
     with open_store(settings) as store:
-        return store.db.read(lambda connection: _status(store, connection, max_age))
+        return store.read(lambda tx: _status(tx, max_age))
 
 
-def _status(store: Store, connection: sa.Connection, max_age: timedelta | None) -> Status:
-    failed = records.last_failure(store, connection)
-    failure = describe(store, connection, failed.run_id) if failed else None
-    if store.state(connection).live_run_id is None:
-        return Status("no_run", None, None, failure, changes.count_waiting(store, connection, 0))
-    live = records.live(store, connection)
-    age = connection.execute(sa.select(store.db.now())).scalar_one() - live.finished_at
+def _status(tx: Transaction, max_age: timedelta | None) -> Status:
+    failed = tx.runs.last_failure()
+    failure = describe(tx, failed.run_id) if failed else None
+    if tx.state.live_run_id() is None:
+        return Status("no_run", None, None, failure, tx.changes.count_waiting(0))
+    live = tx.runs.live()
+    age = tx.now() - live.finished_at
     health = "ok"
     if max_age is not None and age > max_age:
         health = "stale"
-    elif failed and failed.run_id > records.last_success(store, connection):
+    elif failed and failed.run_id > tx.runs.last_success():
         health = "failing"
-    waiting = changes.count_waiting(store, connection, live.batch_seen)
-    described = describe(store, connection, live.run_id)
+    waiting = tx.changes.count_waiting(live.batch_seen)
+    described = describe(tx, live.run_id)
     return Status(health, described, age.total_seconds(), failure, waiting)
 
 
-def describe(store: Store, connection: sa.Connection, run_id: int) -> Run:
-    record = records.find(store, connection, run_id)._asdict()
-    if record["status"] == "running" and not records.is_training(store, connection):
-        record |= {"status": "failed", "error": records.LOST}
-    record["is_live"] = store.state(connection).live_run_id == run_id
+def describe(tx: Transaction, run_id: int) -> Run:
+    record = tx.runs.find(run_id)._asdict()
+    if record["status"] == "running" and not tx.runs.is_training():
+        record |= {"status": "failed", "error": LOST}
+    record["is_live"] = tx.state.live_run_id() == run_id
     record["is_kept"] = record["kept"] and record["status"] == "published"
-    record["metrics"] = records.metrics_of(store, connection, run_id)
+    record["metrics"] = tx.runs.metrics_of(run_id)
     for time in ("started_at", "finished_at"):
         record[time] = record[time] and record[time].astimezone(UTC)
     return Run(**{field.name: record[field.name] for field in fields(Run)})
 
 
-def _previous(store: Store, connection: sa.Connection) -> int:
+def _previous(tx: Transaction) -> int:
     """Not simply the newest, which may be the bad run that the last rollback left."""
-    live_id = records.live(store, connection).run_id
-    kept = records.kept(store, connection)
+    live_id = tx.runs.live().run_id
+    kept = tx.runs.kept()
     if earlier := [run for run in kept if run.run_id < live_id and run.status == "published"]:
         return int(max(earlier, key=lambda run: run.served_at).run_id)
     raise UnknownId(f"No run before the live one, {live_id}, is kept. `recsys runs` lists them.")

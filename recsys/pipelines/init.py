@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from recsys.db.connecting import with_full_path, without_password
+from recsys.db.addresses import with_full_path, without_password
 from recsys.errors import CannotWrite
 from recsys.mirror.opening import open_source
 from recsys.mirror.snapshot import Described, declared_id_types

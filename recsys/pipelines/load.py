@@ -4,14 +4,13 @@ from os import PathLike
 from pathlib import Path
 
 import pyarrow as pa
-import sqlalchemy as sa
 
 from recsys.compute.blocks import threads
 from recsys.data.differences import differences
 from recsys.data.duplicates import one_per_item, take_one_per_pair
 from recsys.data.ids import infer_id_type
 from recsys.data.movielens import read_movielens
-from recsys.db import inputs, scales
+from recsys.db import inputs
 from recsys.db.merging import (
     Tally,
     delete_ratings,
@@ -20,7 +19,8 @@ from recsys.db.merging import (
     merge_items,
     merge_ratings,
 )
-from recsys.db.store import Store
+from recsys.db.store import loading
+from recsys.db.transaction import Transaction
 from recsys.errors import BadSettings
 from recsys.pipelines.intake.reading import Rows, read_items, read_ratings
 from recsys.pipelines.intake.scales import fit_to_scale, settle_scale
@@ -29,7 +29,6 @@ from recsys.pipelines.intake.transaction import (
     finish,
     in_id_types,
     nothing_loaded,
-    transaction,
 )
 from recsys.progress import stage
 from recsys.settings import Settings
@@ -82,40 +81,39 @@ def _merge(settings: Settings, given: dict[str, pa.Table], replace: bool, dry_ru
         users = [given["ratings"]["user_id"]] if "ratings" in given else []
         return infer_id_type(*users), infer_id_type(*(t["item_id"] for t in given.values()))
 
-    with transaction(settings, id_types, dry_run) as (store, connection, created):
-        settled = settle_scale(given.get("ratings"), settings, scales.read(store, connection))
+    with loading(settings, id_types, dry_run) as (tx, created):
+        settled = settle_scale(given.get("ratings"), settings, tx.state.scale())
         ratings_tally = items_tally = None
         rows = distinct = kept = unrated = 0
-        known = inputs.forgotten_users(store, connection)
+        known = tx.erasure.tombstones()
         if "ratings" in given:
             rows = len(given["ratings"])
             given["ratings"] = fit_to_scale(given["ratings"], settled.scale, settings)
-            ratings = take_one_per_pair([in_id_types(store, given.pop("ratings"))])
+            ratings = take_one_per_pair([in_id_types(tx, given.pop("ratings"))])
             distinct, ratings = len(ratings), inputs.without_users(ratings, known)
             kept, unrated = len(ratings), ratings["rating"].null_count
-            ratings_tally = _write_ratings(store, connection, ratings, replace, created)
+            ratings_tally = _write_ratings(tx, ratings, replace, created)
         if "items" in given:
-            items = one_per_item(in_id_types(store, given["items"]))
-            items_tally = merge_items(store, connection, items, replace)
-        finish(store, connection, settled, known)
+            items = one_per_item(in_id_types(tx, given["items"]))
+            items_tally = merge_items(tx, items, replace)
+        tx.inputs.analyse()
+        finish(tx, settled, known)
     counts = rows - distinct, distinct - kept, unrated
     return Loaded(ratings_tally, items_tally, *counts, settled.scale, dry_run)
 
 
-def _write_ratings(
-    store: Store, connection: sa.Connection, ratings: pa.Table, replace: bool, created: bool
-) -> Tally:
+def _write_ratings(tx: Transaction, ratings: pa.Table, replace: bool, created: bool) -> Tally:
     """A file that is much of the table is mostly the same as it, and comparing the two here
     takes a fraction of the time that the database would."""
     if created:
-        return first_ratings(store, connection, ratings)
-    if not len(ratings) or not holds_up_to(store, connection, MUCH * len(ratings)):
-        return merge_ratings(store, connection, ratings, overwrite=replace, delete=replace)
+        return first_ratings(tx, ratings)
+    if not len(ratings) or not holds_up_to(tx, MUCH * len(ratings)):
+        return merge_ratings(tx, ratings, overwrite=replace, delete=replace)
     with stage("Comparing with the stored ratings"):
-        stored = store.bulk.read_ratings(connection, store.tables.ratings, None)
+        stored = tx.inputs.ratings()
         differs, lacking = differences(ratings, stored)
         del stored
-    deleted = delete_ratings(store, connection, lacking) if replace else 0
-    written = merge_ratings(store, connection, ratings.filter(differs), overwrite=replace)
+    deleted = delete_ratings(tx, lacking) if replace else 0
+    written = merge_ratings(tx, ratings.filter(differs), overwrite=replace)
     unchanged = len(ratings) - written.added - written.changed
     return Tally(written.added, written.changed, unchanged, deleted)

@@ -6,15 +6,14 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import sqlalchemy as sa
 
 from recsys.compute.blocks import threads
 from recsys.data.duplicates import one_per_item
-from recsys.db import inputs, scales
-from recsys.db.connecting import connect
 from recsys.db.leases import Lease
 from recsys.db.merging import Tally, category_pairs
-from recsys.db.store import Store, find_store
+from recsys.db.state import Settled
+from recsys.db.store import Store, has_schema, loading
+from recsys.db.transaction import Transaction
 from recsys.errors import BadData, BadSettings
 from recsys.mirror import reconciling, records
 from recsys.mirror.records import Progress
@@ -25,7 +24,6 @@ from recsys.pipelines.intake.transaction import (
     finish,
     in_id_types,
     nothing_loaded,
-    transaction,
 )
 from recsys.progress import stage
 from recsys.settings import Settings
@@ -56,94 +54,91 @@ def _mirror(
     assert settings.source is not None
     with nothing_loaded(), threads(settings.threads):
         snapshot = read_whole(settings, settings.source)
-        with transaction(settings, snapshot.id_types, dry_run) as (store, connection, created):
-            _check_id_types(store, snapshot)
+        with loading(settings, snapshot.id_types, dry_run) as (tx, created):
+            _check_id_types(tx, snapshot)
             if not force:
-                _check_sources(snapshot, records.read_progress(store, connection))
+                _check_sources(snapshot, records.read_progress(tx))
             with stage("Mirroring"):
-                loaded = _write(store, connection, snapshot, created, force, replace)
+                loaded = _write(tx, snapshot, created, force, replace)
             if lease:  # a job that froze since it read the source must not bring in old news
-                lease.confirm(connection)
+                lease.confirm(tx)
     return dataclasses.replace(loaded, dry_run=dry_run)
 
 
 def create_schema(settings: Settings) -> bool:
     """If there is none: by a first mirror, which settles the types of ids. Says if it did."""
-    with connect(settings) as db:
-        found = db.exists() and db.read(lambda connection: find_store(db, connection))
-    if not found:
+    if not (found := has_schema(settings)):
         _tell(mirror(settings))
     return not found
 
 
 def before_train(lease: Lease, force: bool) -> None:
-    _tell(_mirror(lease.store.db.settings, force, replace=False, dry_run=False, lease=lease))
+    _tell(_mirror(lease.store.settings, force, replace=False, dry_run=False, lease=lease))
 
 
 def before_refresh(store: Store) -> None:
-    settings = store.db.settings
+    settings = store.settings
     assert settings.source is not None
-    before = store.db.read(lambda connection: records.read_progress(store, connection))
+    before = store.read(lambda tx: records.read_progress(tx))
     with nothing_loaded():
         snapshot = read_newest(settings, settings.source, before)
         if not any(len(part.values) for part in snapshot.ratings):
             return
-        with store.db.writing() as connection:
-            store.db.take_turn(connection)
-            if records.read_progress(store, connection) != before:
+        with store.writing() as tx:
+            tx.take_turn()
+            if records.read_progress(tx) != before:
                 return  # A whole mirror came between, and may know better.
-            known = inputs.forgotten_users(store, connection)
-            parts = on_one_scale(snapshot.ratings, scales.read(store, connection).scale)
-            given = reconciling.numbered(store, parts, known)
-            reconciling.reconcile(store, connection, given, whole=False)
+            known = tx.erasure.tombstones()
+            parts = on_one_scale(snapshot.ratings, tx.state.scale().scale)
+            given = reconciling.numbered(tx, parts, known)
+            reconciling.reconcile(tx, given, whole=False)
             if snapshot.progress != before:
-                records.write_progress(store, connection, snapshot.progress)
-            finish(store, connection, scales.Settled(), known, analyse=False)
+                records.write_progress(tx, snapshot.progress)
+            finish(tx, Settled(), known)
 
 
 def _write(
-    store: Store,
-    connection: sa.Connection,
+    tx: Transaction,
     snapshot: Snapshot,
     created: bool,
     force: bool,
     replace: bool,
 ) -> Loaded:
-    before, known = scales.read(store, connection), inputs.forgotten_users(store, connection)
-    settled = settle_source_scale(snapshot.ratings, store.db.settings, before)
+    before, known = tx.state.scale(), tx.erasure.tombstones()
+    settled = settle_source_scale(snapshot.ratings, tx.settings, before)
     loaded = Loaded(None, None, 0, 0, 0, settled.scale, False, skipped=snapshot.skipped)
-    catalogue = {key: in_id_types(store, rows) for key, rows in snapshot.catalogue.items()}
+    catalogue = {key: in_id_types(tx, rows) for key, rows in snapshot.catalogue.items()}
     if snapshot.ratings:
         snapshot.ratings = on_one_scale(snapshot.ratings, settled.scale)
-        given = reconciling.numbered(store, snapshot.ratings, known)
+        given = reconciling.numbered(tx, snapshot.ratings, known)
         if not force:
             _check_overlap(given.items, catalogue)
         if created or replace:
-            tally = reconciling.take_over(store, connection, given, created)
+            tally = reconciling.take_over(tx, given, created)
             held = tally.changed + tally.unchanged + tally.deleted
         else:
-            records.spare_the_log(store, connection)
-            tally, held = reconciling.reconcile(store, connection, given, whole=True)
+            records.spare_the_log(tx)
+            tally, held = reconciling.reconcile(tx, given, whole=True)
         if not force and _shrank(held, len(given.rows)):
             raise BadData(f"The ratings would go from {held:,} to {len(given.rows):,}. {FORCE}")
         counts = given.duplicates, given.forgotten, given.rows["rating"].null_count
         loaded = Loaded(tally, None, *counts, settled.scale, False, skipped=snapshot.skipped)
-    items, categories, blocked = _write_catalogue(store, connection, catalogue, replace)
-    records.write_progress(store, connection, snapshot.progress)
+    items, categories, blocked = _write_catalogue(tx, catalogue, replace)
+    records.write_progress(tx, snapshot.progress)
     tallies = filter(None, (loaded.ratings, items, categories, blocked))
     moved = any(t.added + t.changed + t.deleted > STALE_SHARE * t.unchanged for t in tallies)
-    # Postgres renews its statistics itself as small changes add up.
-    finish(store, connection, settled, known, analyse=moved or not store.db.arrays)
+    tx.inputs.analyse(moved)
+    finish(tx, settled, known)
     return dataclasses.replace(loaded, items=items, categories=categories, blocked=blocked)
 
 
 def _write_catalogue(
-    store: Store, connection: sa.Connection, given: Mapping[str, pa.Table], replace: bool
+    tx: Transaction, given: Mapping[str, pa.Table], replace: bool
 ) -> tuple[Tally | None, Tally | None, Tally | None]:
-    def write(table: sa.Table, rows: pa.Table | None) -> Tally | None:
+    def write(table: str, rows: pa.Table | None) -> Tally | None:
         if rows is None:
             return None
-        return records.mirror_catalogue(store, connection, table, rows, replace)
+        return records.mirror_catalogue(tx, table, rows, replace)
 
     items, blocked, pairs = given.get("source.items"), given.get("source.blocked"), None
     if items is not None:
@@ -153,8 +148,7 @@ def _write_catalogue(
     if blocked is not None:
         reasons = {"reason": blocked["title"]} if "title" in blocked.column_names else {}
         blocked = one_per_item(pa.table({"item_id": blocked["item_id"], **reasons}))
-    t = store.tables
-    return write(t.items, items), write(t.item_categories, pairs), write(t.blocked_items, blocked)
+    return write("items", items), write("item_categories", pairs), write("blocked_items", blocked)
 
 
 def _shrank(before: int, now: int) -> bool:
@@ -182,12 +176,11 @@ def _check_overlap(rated: pa.Array, catalogue: Mapping[str, pa.Table]) -> None:
             )
 
 
-def _check_id_types(store: Store, snapshot: Snapshot) -> None:
+def _check_id_types(tx: Transaction, snapshot: Snapshot) -> None:
     """Postgres joins the two widths of integer, but no other two types, without a cast."""
-    for column, declared in snapshot.declared.items() if store.db.arrays else ():
-        ours = getattr(store.tables, f"{column}_type")
-        joinable = ours == declared or {ours, declared} == {"integer", "bigint"}
-        if not joinable and getattr(store.db.settings, f"{column}_type") is None:
+    for column, declared in snapshot.declared.items():
+        ours, joinable = tx.id_types[column], tx.inputs.joins_without_cast(column, declared)
+        if not joinable and getattr(tx.settings, f"{column}_type") is None:
             raise BadSettings(
                 f"The source's {column} is of type {declared}, but the schema was created with"
                 f" {ours}, so a join would need a cast. Use a new schema (db_schema), or accept"

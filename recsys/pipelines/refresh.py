@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import sqlalchemy as sa
-
-from recsys.db import changes, inputs, results, retention, runs
+from recsys.db import inputs, retention
 from recsys.db.leases import Lease, leased
 from recsys.db.store import Store, open_store
+from recsys.db.transaction import Transaction
 from recsys.errors import BadData, BadModel, BadSettings, NotAllowed, RecsysError, Unreachable
 from recsys.progress import log_run
 from recsys.publish.open_run import tidying
@@ -24,7 +23,7 @@ def refresh(settings: Settings) -> Refreshed:
     with open_store(settings) as store:
         with leased(store, "refresh") as lease:
             fault = _mirror_newest(store) if settings.source else None
-            run_id, behind = store.db.read(lambda connection: _live_run(store, connection))
+            run_id, behind = store.read(_live_run)
             done = _refresh_live_run(lease) if behind else Refreshed(run_id, 0)
         with tidying():
             retention.sweep_after_failure(store)
@@ -52,13 +51,13 @@ def _refresh_live_run(lease: Lease) -> Refreshed:
 
     store = lease.store
 
-    def read_models(connection: sa.Connection) -> tuple[int, bytes, frozenset[Any]]:
-        run_id = runs.live(store, connection).run_id
-        stored = results.read_models(store, connection, run_id)
-        return run_id, stored, inputs.forgotten_users(store, connection)
+    def read_models(tx: Transaction) -> tuple[int, bytes, frozenset[Any]]:
+        run_id = tx.runs.live().run_id
+        stored = tx.results.read_models(run_id)
+        return run_id, stored, tx.erasure.tombstones()
 
-    run_id, stored, forgotten = store.db.read(read_models)
-    with threads(store.db.settings.threads), log_run(run_id):
+    run_id, stored, forgotten = store.read(read_models)
+    with threads(store.settings.threads), log_run(run_id):
         if not stored:
             raise BadModel(f"Run {run_id} has no stored models any more. Run `recsys train`.")
         serving = unpack(stored)
@@ -66,9 +65,9 @@ def _refresh_live_run(lease: Lease) -> Refreshed:
         return Refreshed(run_id, refresh_changed(lease, run_id, serving, forgotten))
 
 
-def _live_run(store: Store, connection: sa.Connection) -> tuple[int, bool]:
+def _live_run(tx: Transaction) -> tuple[int, bool]:
     """Its id, and whether anything has changed that it has not seen."""
-    run = runs.live(store, connection)
-    blocked = inputs.digest(inputs.blocked_items(store, connection))
-    waiting = changes.count_waiting(store, connection, run.batch_seen)
+    run = tx.runs.live()
+    blocked = inputs.digest(tx.inputs.blocked())
+    waiting = tx.changes.count_waiting(run.batch_seen)
     return run.run_id, waiting > 0 or blocked != run.blocked_seen

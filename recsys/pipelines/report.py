@@ -5,11 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sa
-
 from recsys.dashboard.report import Example, Facts, render
-from recsys.db import dashboard_views, lookups
-from recsys.db.store import Store, open_store
+from recsys.db import lookups
+from recsys.db.store import open_store
+from recsys.db.transaction import Transaction
 from recsys.errors import BadSettings, NoLiveRun, UnknownId
 from recsys.outputs import written
 from recsys.settings import Settings
@@ -24,16 +23,16 @@ def report(settings: Settings, path: str | Path, users: Sequence[object] = ()) -
     if path.suffix.lower() not in (".html", ".htm"):
         raise BadSettings(f"{path}: the report is a web page, so end the name in .html.")
     with open_store(settings) as store:
-        facts = store.db.read(lambda connection: _facts(store, connection, users))
+        facts = store.read(lambda tx: _facts(tx, users))
     with written(path) as draft:
         draft.write_text(render(facts), "utf-8")
     return path
 
 
-def _facts(store: Store, connection: sa.Connection, users: Sequence[object]) -> Facts:
-    read = partial(dashboard_views.read, store, connection)
+def _facts(tx: Transaction, users: Sequence[object]) -> Facts:
+    read = tx.dashboard.read
     if not (found := read("runs", is_live=True)):
-        raise NoLiveRun(f"{store.db} has no published run yet. Run `recsys train`.")
+        raise NoLiveRun(f"{tx} has no published run yet. Run `recsys train`.")
     live, runs = found[0], read("runs", "-run_id", most=RUNS_SHOWN)
     of_live = partial(read, run_id=live["run_id"])
     history = partial(read, since_run=min(runs[-1]["run_id"], live["run_id"]))
@@ -44,15 +43,15 @@ def _facts(store: Store, connection: sa.Connection, users: Sequence[object]) -> 
         return Example(likes, theirs("user_list", "rank"), **about)
 
     def named(user: object) -> Example:
-        user_id = lookups.as_id(user, store.tables.user_id_type)
+        user_id = lookups.as_id(user, tx.id_types["user_id"])
         found = example(user_id, name=str(user_id))
         if not found.likes and not found.recommendations:
-            raise UnknownId(f"No user {str(user)!r} has likes or a list in {store.db}.")
+            raise UnknownId(f"No user {str(user)!r} has likes or a list in {tx}.")
         return found
 
     typical = [] if users else _typical(read("users", "ratings", "user_id"))
     return Facts(
-        made_at=connection.execute(sa.select(store.db.now())).scalar_one(),
+        made_at=tx.now(),
         live=live,
         runs=runs,
         stages=of_live("stages", "-seconds", "stage"),

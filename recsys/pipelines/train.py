@@ -6,14 +6,13 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 
 from recsys.compute.blocks import threads
 from recsys.compute.cluster import on_cluster
 from recsys.dataset.interactions import Interactions
-from recsys.db import erasure, results, runs, scales
 from recsys.db.leases import Lease, leased
-from recsys.db.store import Store, open_store
+from recsys.db.store import open_store
+from recsys.db.transaction import Transaction
 from recsys.errors import Rejected
 from recsys.evaluation import gate
 from recsys.evaluation.metrics import Metric, variety
@@ -24,8 +23,8 @@ from recsys.pipelines.run.serving import Serving, scrub
 from recsys.progress import Timings
 from recsys.publish.open_run import open_run
 from recsys.publish.refreshing import refresh_changed
-from recsys.publish.results import write_results
 from recsys.publish.run_data import Inputs, read_inputs
+from recsys.publish.writing import write_results
 from recsys.ranking.blend import recommend
 from recsys.settings import Settings
 from recsys.training.fitting import Fitted, K, fit_blends
@@ -48,9 +47,10 @@ def train(
         with open_run(lease, force) as (run_id, timings), on_cluster(settings.cluster):
             if to_mirror:
                 mirror.before_train(lease, force)
-            recent, choices = store.db.read(lambda connection: _recent_runs(store, connection))
+            recent, choices = store.read(_recent_runs)
             data = read_inputs(store)
-            results.note(lease, run_id, **_counts(data.ratings))
+            counts = _counts(data.ratings)
+            lease.write(lambda tx: tx.runs.note(run_id, **counts))
             _pass_gate(gate.shrank(len(data.ratings), recent), force)
 
             fitted = fit_blends(data.ratings, models, choices)
@@ -61,21 +61,19 @@ def train(
             serving = _serving(fitted, data, settings)
             write_results(lease, run_id, serving, data)
             refresh_changed(lease, run_id, serving, data.forgotten)
-            store.db.write(lambda connection: _publish(lease, connection, run_id, data, timings))
-        return store.db.read(lambda connection: describe(store, connection, run_id))
+            store.write(lambda tx: _publish(lease, tx, run_id, data, timings))
+        return store.read(lambda tx: describe(tx, run_id))
 
 
-def _recent_runs(
-    store: Store, connection: sa.Connection
-) -> tuple[list[gate.Outcome], dict[str, tuple[float, float]]]:
+def _recent_runs(tx: Transaction) -> tuple[list[gate.Outcome], dict[str, tuple[float, float]]]:
     """What the gate compares with, and the live run's tuned values."""
-    recent = runs.comparable(store, connection, gate.RUNS_COMPARED)
+    recent = tx.runs.comparable(gate.RUNS_COMPARED)
     outcomes = [
         gate.Outcome(
             run.served_model,
             run.ratings,
             run.variety,
-            [Metric(**row) for row in runs.metrics_of(store, connection, run.run_id)],
+            [Metric(**row) for row in tx.runs.metrics_of(run.run_id)],
         )
         for run in recent
     ]
@@ -121,9 +119,8 @@ def _note_outcome(lease: Lease, run_id: int, fitted: Fitted, outcome: gate.Outco
         },
     }
     metrics = [asdict(metric) for metric in fitted.metrics]
-    results.note(
-        lease, run_id, metrics, served_model=outcome.model, variety=outcome.variety, learned=learned
-    )
+    facts = {"served_model": outcome.model, "variety": outcome.variety, "learned": learned}
+    lease.write(lambda tx: tx.runs.note(run_id, metrics, **facts))
 
 
 def _serving(fitted: Fitted, data: Inputs, settings: Settings) -> Serving:
@@ -141,14 +138,11 @@ def _serving(fitted: Fitted, data: Inputs, settings: Settings) -> Serving:
     )
 
 
-def _publish(
-    lease: Lease, connection: sa.Connection, run_id: int, data: Inputs, timings: Timings
-) -> None:
-    store = lease.store
-    erasure.honour_tombstones(store, connection, run_id, data.forgotten, scrub)
-    if runs.is_published(store, connection, run_id):  # an earlier attempt did commit
+def _publish(lease: Lease, tx: Transaction, run_id: int, data: Inputs, timings: Timings) -> None:
+    tx.erasure.honour_tombstones(run_id, data.forgotten, scrub)
+    if tx.runs.find(run_id).status == "published":  # an earlier attempt did commit
         return
-    lease.confirm(connection)
-    scales.write(store, connection, data.settled)
-    runs.end(store, connection, run_id, "published", stages=timings.seconds)
-    runs.serve(store, connection, run_id)
+    lease.confirm(tx)
+    tx.state.set_scale(data.settled)
+    tx.runs.end(run_id, "published", stages=timings.seconds)
+    tx.runs.serve(run_id)

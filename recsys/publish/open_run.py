@@ -4,9 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import sqlalchemy as sa
-
-from recsys.db import changes, retention, runs
+from recsys.db import retention
 from recsys.db.leases import Lease
 from recsys.db.store import Store
 from recsys.errors import RecsysError, Rejected
@@ -21,18 +19,14 @@ def open_run(lease: Lease, force: bool) -> Iterator[tuple[int, Timings]]:
     """Records how a run ends that is not published, and tidies up after any run."""
     store, timings = lease.store, Timings()
     # Chosen apart from the start itself, so that a repeated attempt opens no second run.
-    run_id = store.db.read(lambda connection: runs.next_id(store, connection))
-
-    def start(connection: sa.Connection) -> None:
-        runs.start(store, connection, run_id, changes.claim_batch(store, connection), force)
-        lease.confirm(connection)
+    run_id = store.read(lambda tx: tx.runs.next_id())
 
     with log_run(run_id):
         started = False
         try:
-            store.db.write(start)
+            lease.write(lambda tx: tx.runs.start(run_id, tx.changes.claim_batch(), force))
             started = True
-            if store.db.read(lambda connection: retention.leftovers(store, connection)):
+            if store.read(lambda tx: tx.results.leftovers()):
                 _tidy(store)  # or runs that are killed night after night would fill the disk
             with watching(timings):
                 yield run_id, timings
@@ -63,7 +57,7 @@ def _tidy(store: Store) -> None:
 def _record(store: Store, run_id: int, error: BaseException, timings: Timings) -> None:
     status = "rejected" if isinstance(error, Rejected) else "failed"
     why = str(error) if isinstance(error, RecsysError | KeyboardInterrupt) else repr(error)
-    why = store.db.redact(why).replace("\0", " ").encode(errors="replace").decode()
+    why = store.redact(why).replace("\0", " ").encode(errors="replace").decode()
     facts = {"error": why[:LONGEST_ERROR] or "Interrupted.", "stages": timings.seconds}
-    with suppress(RecsysError), store.db.writing(hurry=True) as connection:
-        runs.end(store, connection, run_id, status, **facts)
+    with suppress(RecsysError), store.writing(hurry=True) as tx:
+        tx.runs.end(run_id, status, **facts)

@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import sqlalchemy as sa
 
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.interactions import Interactions
-from recsys.db import inputs, scales
+from recsys.db import inputs
+from recsys.db.state import Settled
 from recsys.db.store import Store
+from recsys.db.transaction import Transaction
 from recsys.errors import BadData
 from recsys.pipelines.intake.scales import NO_RATINGS, settle_scale
 from recsys.progress import stage
@@ -26,22 +27,22 @@ class Inputs:
     ratings: Interactions
     catalogue: Catalogue
     exclusions: Exclusions
-    settled: scales.Settled
+    settled: Settled
     forgotten: frozenset[Any]
     blocked_digest: str
     read_at: int  # epoch seconds
 
 
 def read_inputs(store: Store) -> Inputs:
-    def read(connection: sa.Connection) -> Any:
-        histories = inputs.read_histories(store, connection)
-        return histories, inputs.read_catalogue(store, connection), scales.read(store, connection)
+    def read(tx: Transaction) -> Any:
+        histories = tx.inputs.histories()
+        return histories, tx.inputs.catalogue(), tx.state.scale()
 
-    settings, now = store.db.settings, int(time.time())
+    settings, now = store.settings, int(time.time())
     with stage("Reading ratings"):
-        histories, (described, categories), before = store.db.read(read)
+        histories, (described, categories), before = store.read(read)
         if not len(histories.ratings):
-            raise BadData(f"The table ratings in {store.db} is empty. Run `recsys load` first.")
+            raise BadData(f"The table ratings in {store} is empty. Run `recsys load` first.")
         settled = settle_scale(histories.ratings, settings, before)
         listed = pd.Index(described["item_id"])
         ratings = Interactions.from_table(histories.ratings, settled.scale or NO_RATINGS, listed)

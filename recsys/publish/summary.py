@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import sqlalchemy as sa
 
 from recsys.compute.arrays import Flags, Ints
 from recsys.dashboard import figures
 from recsys.dashboard.figures import TOP
 from recsys.dataset.interactions import Interactions
-from recsys.db import dashboard_summaries as summaries
 from recsys.db import results, runs
 from recsys.db.leases import Lease
-from recsys.db.store import Store
+from recsys.db.transaction import Transaction
 from recsys.models.reasons import REASONS
 from recsys.pipelines.run.serving import Serving
 from recsys.progress import stage
@@ -51,9 +49,7 @@ class Summary:
         """While the last run is still live."""
         store, ratings = lease.store, self._ratings
         with stage("Summing up for dashboards"):
-            change, outcome = store.db.read(
-                lambda sql: (self._change(store, sql), self._outcome(store, sql, run_id))
-            )
+            change, outcome = store.read(lambda tx: (self._change(tx), self._outcome(tx, run_id)))
             summary = {
                 "newest_rating": int(ratings.times[ratings.starts[1:] - 1].max()) or None,
                 "entries": int(self.shown.sum()),
@@ -61,47 +57,43 @@ class Summary:
                 **change,
             }
             mixes = figures.mixes(self.shown, self._reasons, ratings, self._data.catalogue)
-            summaries.write(lease, run_id, summary, [asdict(mix) for mix in mixes], outcome)
+            lease.write(
+                lambda tx: tx.summaries.write(run_id, summary, [*map(asdict, mixes)], outcome)
+            )
             if self._serving.blocked.any():
                 blocked = pa.table({"item_id": ids_of(ratings.items[self._serving.blocked])})
                 results.write(lease, run_id, [[("run_blocked_items", blocked)]])
 
-    def _change(self, store: Store, connection: sa.Connection) -> dict[str, Any]:
+    def _change(self, tx: Transaction) -> dict[str, Any]:
         """Since the run that users have been seeing."""
-        if store.state(connection).live_run_id is None:
+        if tx.state.live_run_id() is None:
             return {}
-        live = runs.live(store, connection)
-        before, listed = self._tops_of(store, connection, live, self._compared)
+        live = tx.runs.live()
+        before, listed = self._tops_of(tx, live, self._compared)
         changed = figures.changed(np.vstack(self._tops)[listed], before[listed])
         return {"compared_run_id": live.run_id, "changed": changed}
 
-    def _outcome(
-        self, store: Store, connection: sa.Connection, run_id: int
-    ) -> dict[str, Any] | None:
+    def _outcome(self, tx: Transaction, run_id: int) -> dict[str, Any] | None:
         """Of the run published last, even if it was rolled back: so each is scored just once."""
-        last_id = runs.last_success(store, connection)
-        moment = summaries.newest_rating(store, connection, last_id)
-        if moment is None or not (last := runs.find(store, connection, last_id)).kept:
+        last_id = tx.runs.last_success()
+        moment = tx.summaries.newest_rating(last_id)
+        if moment is None or not (last := tx.runs.find(last_id)).kept:
             return None
         active = figures.active_since(self._ratings, moment)
         users = _sample(active, USERS_SCORED)
-        tops, listed = self._tops_of(store, connection, last, users)
+        tops, listed = self._tops_of(tx, last, users)
         history, n = self._ratings.rows(users[listed]), min(TOP, last.settings["top_n"])
         depth = n + int(history.sizes.max(initial=0))
-        popular = pd.Index(
-            summaries.popular_then(store, connection, last_id, depth), history.items.dtype
-        )
+        popular = pd.Index(tx.summaries.popular_then(last_id, depth), history.items.dtype)
         counts = figures.outcome(
             history, moment, tops[listed, :n], popular, last.settings["repeats"]
         )
         sampled = len(users) < len(active)
         return {"run_id": last_id, "scored_by_run_id": run_id, "sampled": sampled, **counts}
 
-    def _tops_of(
-        self, store: Store, connection: sa.Connection, run: runs.Record, rows: Ints
-    ) -> tuple[Ints, Flags]:
+    def _tops_of(self, tx: Transaction, run: runs.Record, rows: Ints) -> tuple[Ints, Flags]:
         users = self._ratings.users[rows]
-        stored = summaries.first_published(store, connection, run, users.tolist(), TOP)
+        stored = tx.summaries.first_published(run, users.tolist(), TOP)
         return figures.as_positions(stored, users, self._ratings.items)
 
 

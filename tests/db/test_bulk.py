@@ -13,8 +13,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from recsys import Settings
-from recsys.db.postgres import reading as postgres_reading
-from recsys.db.sqlite import reading as sqlite_reading
+from recsys.db.postgres import page_ranges
+from recsys.db.sqlite import user_ranges
 from recsys.db.store import open_store
 from tests.scratch_postgres import scratch_pgbouncer
 from tests.sites import postgres_only, sample, sqlite_only
@@ -47,12 +47,12 @@ def test_ratings_make_the_round_trip(site):
         records = [
             dict(zip(table.c.keys(), key + facts, strict=True)) for key, facts in rows.items()
         ]
-        with store.db.writing() as connection:
-            connection.execute(table.delete())
+        with store.writing() as tx:
+            tx.sql.execute(table.delete())
             schema = pa.schema(zip(table.c.keys(), KINDS, strict=True))
-            store.insert(connection, table, pa.Table.from_pylist(records, schema))
-        with store.db.reading() as connection:
-            found = store.bulk.read_ratings(connection, table, None).to_pylist()
+            tx.insert(table, pa.Table.from_pylist(records, schema))
+        with store.reading() as tx:
+            found = tx.inputs.ratings().to_pylist()
         assert {tuple(row.values()) for row in found} == {
             key + facts for key, facts in rows.items()
         }
@@ -63,13 +63,13 @@ def test_ratings_make_the_round_trip(site):
 
 @pytest.fixture
 def small_ranges(monkeypatch):
-    monkeypatch.setattr(postgres_reading, "PAGES_AT_ONCE", 7)
-    monkeypatch.setattr(postgres_reading, "PAGES_IN_A_QUERY", 3)
-    monkeypatch.setattr(sqlite_reading, "ROWS_IN_A_QUERY", 500)
+    monkeypatch.setattr(page_ranges, "PAGES_AT_ONCE", 7)
+    monkeypatch.setattr(page_ranges, "PAGES_IN_A_QUERY", 3)
+    monkeypatch.setattr(user_ranges, "ROWS_IN_A_QUERY", 500)
 
 
-def read_all(store, connection):
-    found = store.bulk.read_ratings(connection, store.tables.ratings, None)
+def read_all(tx):
+    found = tx.inputs.ratings()
     return sorted(tuple(row.values())[:3] for row in found.to_pylist())
 
 
@@ -80,7 +80,7 @@ def test_a_table_read_in_ranges_is_whole_and_from_one_snapshot(
 ):
     site.load(sample()[0], None, f"--set=user_id_type={id_type}")
     expected, reads = sorted(site.sql("SELECT user_id, item_id, rating FROM ratings")), count()
-    owner, name = (postgres_reading.Columns, "read") if site.postgres else (sqlite_reading, "read")
+    owner, name = (page_ranges.Columns, "read") if site.postgres else (user_ranges, "read")
     read = getattr(owner, name)
 
     def read_after_a_commit(*arguments):
@@ -89,8 +89,8 @@ def test_a_table_read_in_ranges_is_whole_and_from_one_snapshot(
         return read(*arguments)
 
     monkeypatch.setattr(owner, name, read_after_a_commit)
-    with open_store(site.settings()) as store, store.db.reading() as connection:
-        assert read_all(store, connection) == expected
+    with open_store(site.settings()) as store, store.reading() as tx:
+        assert read_all(tx) == expected
     assert site.one("SELECT max(rating) FROM ratings") == 1
 
 
@@ -98,17 +98,17 @@ def test_a_table_read_in_ranges_is_whole_and_from_one_snapshot(
 def test_a_commit_while_the_readers_gather_leaves_the_read_to_one(site, small_ranges):
     site.load(sample()[0])
     expected = sorted(site.sql("SELECT user_id, item_id, rating FROM ratings"))
-    with open_store(site.settings()) as store, store.db.reading() as connection:
+    with open_store(site.settings()) as store, store.reading() as tx:
         change = "UPDATE ratings SET rating = 1"
-        sa.event.listen(connection, "after_execute", lambda *_: site.sql(change), once=True)
-        assert read_all(store, connection) == expected
+        sa.event.listen(tx.sql, "after_execute", lambda *_: site.sql(change), once=True)
+        assert read_all(tx) == expected
 
 
 def test_megabytes_of_text_ids_come_back(site):
     ids = [f"{n:0200}x" for n in range(12_000)]
     site.load(pd.DataFrame({"user_id": "a", "item_id": ids}))
-    with open_store(site.settings()) as store, store.db.reading() as connection:
-        assert read_all(store, connection) == [("a", item, None) for item in ids]
+    with open_store(site.settings()) as store, store.reading() as tx:
+        assert read_all(tx) == [("a", item, None) for item in ids]
 
 
 @pytest.mark.parametrize("odd", [-1, 2**31 - 1, 2**31, 2**32 + 5, -(2**63), 2**63 - 1])
@@ -116,8 +116,8 @@ def test_megabytes_of_text_ids_come_back(site):
 def test_one_id_of_any_size_among_small_ones_comes_back(site, odd, values, small_ranges):
     site.load(sample()[0])
     site.sql(f"INSERT INTO ratings VALUES ({values}, 2.25, NULL)", odd)
-    with open_store(site.settings()) as store, store.db.reading() as connection:
-        found = read_all(store, connection)
+    with open_store(site.settings()) as store, store.reading() as tx:
+        found = read_all(tx)
     assert found == sorted(site.sql("SELECT user_id, item_id, rating FROM ratings"))
 
 
@@ -130,8 +130,8 @@ def test_one_id_of_any_size_among_small_ones_comes_back(site, odd, values, small
 def test_a_time_is_read_as_sqlite_reads_it(site, spelling):
     site.run("migrate")
     site.sql("INSERT INTO ratings VALUES (1, 1, NULL, ?), (1, 2, 9e999, NULL)", spelling)
-    with open_store(site.settings()) as store, store.db.reading() as connection:
-        found = store.bulk.read_ratings(connection, store.tables.ratings, [1])
+    with open_store(site.settings()) as store, store.reading() as tx:
+        found = tx.inputs.ratings([1])
     assert found["rated_at"].to_pylist() == [datetime(2024, 3, 1, 10, 30, tzinfo=UTC), None]
 
 
@@ -140,12 +140,12 @@ def test_more_readers_than_a_pool_has_connections_take_turns(
     site, server, small_ranges, monkeypatch
 ):
     monkeypatch.setattr("recsys.compute.blocks.cpu_count", lambda: 8)
-    monkeypatch.setattr(postgres_reading, "PAGES_AT_ONCE", 2)
+    monkeypatch.setattr(page_ranges, "PAGES_AT_ONCE", 2)
     site.load(sample()[0])
     with scratch_pgbouncer(server) as port:
         pooled = Settings(db=site.url.replace(f":{server.port}/", f":{port}/"))
-        with open_store(pooled) as store, store.db.reading() as connection:
-            found = read_all(store, connection)
+        with open_store(pooled) as store, store.reading() as tx:
+            found = read_all(tx)
     assert found == sorted(site.sql("SELECT user_id, item_id, rating FROM ratings"))
 
 
@@ -161,8 +161,8 @@ def test_whatever_time_the_table_takes_can_be_read(site):
     def check(time):
         with suppress(sqlite3.IntegrityError):
             site.sql("INSERT OR REPLACE INTO ratings VALUES (1, 1, 5, ?)", time)
-            with store.db.reading() as connection:
-                assert read_all(store, connection) == [(1, 1, 5)]
+            with store.reading() as tx:
+                assert read_all(tx) == [(1, 1, 5)]
 
     with open_store(site.settings()) as store:
         check()

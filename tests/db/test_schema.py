@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from recsys.db.schema.tables import REVISION, VERSION_TABLE
+from recsys.db.migrating import REVISION
 from recsys.db.store import open_store
+from recsys.db.tables import ABOUT_USERS, OURS, USER_RESULTS, VERSION_TABLE
+from tests.faults.tiny import table_names
 from tests.sites import RECSYS, postgres_only, sample, sqlite_only
 
 ROOT = Path(__file__).parents[2]
@@ -36,16 +36,31 @@ INTERFACE = {
 
 
 @pytest.mark.parametrize("ids", [("bigint", "text"), ("uuid", "integer")])
-def test_the_migrations_build_the_declared_schema(site, ids):
+def test_the_code_knows_every_table_and_type_that_the_migrations_build(site, ids):
     site.run("migrate", f"--set=user_id_type={ids[0]}", f"--set=item_id_type={ids[1]}")
-    with open_store(site.settings()) as store, store.db.reading() as connection:
-        connection.dialect.default_schema_name = store.db.schema or "main"
-        options = {"version_table": VERSION_TABLE, "compare_type": True}
-        context = MigrationContext.configure(connection, opts=options)
-        assert compare_metadata(context, store.tables.metadata) == []
-        for table in store.tables.metadata.tables.values():
-            found = sa.inspect(connection).get_pk_constraint(table.name)["constrained_columns"]
-            assert found == table.primary_key.columns.keys()
+    assert sorted(table_names(site)) == OURS
+    with open_store(site.settings()) as store:
+        columns = [column for table in store.tables.named(OURS) for column in table.c]
+    unknown = [column.name for column in columns if isinstance(column.type, sa.types.NullType)]
+    assert unknown == ["version_num"]
+    naming_users = {column.table.name for column in columns if column.name == "user_id"}
+    assert naming_users == {*ABOUT_USERS, *USER_RESULTS, "change_queue", "forgotten_users"}
+
+
+def test_the_applications_own_tables_and_columns_are_left_alone(trained):
+    for table in ("orders", "run_of_theirs"):
+        trained.sql(f"CREATE TABLE {table} AS SELECT 42 AS user_id, 99 AS run_id")
+    trained.sql("ALTER TABLE items ADD user_id integer DEFAULT 42")
+    trained.sql('ALTER TABLE ratings ADD "Seen On" date')
+    items = trained.one("SELECT count(*) FROM items")
+    trained.load(sample()[0].head(500).assign(rating=1))
+    assert trained.json("forget", 42)["ratings"] > 0
+    trained.run("refresh")
+    trained.train("--models=lfm", "--force")
+    assert (
+        trained.sql("SELECT * FROM orders UNION ALL SELECT * FROM run_of_theirs") == [(42, 99)] * 2
+    )
+    assert trained.one("SELECT count(*) FROM items") == items
 
 
 def test_the_code_expects_the_newest_revision():

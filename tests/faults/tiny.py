@@ -2,7 +2,7 @@
 
 import time
 
-from recsys.db.schema.tables import Tables
+from recsys.db.tables import RESULTS
 from tests.sites import QUICK, sample
 
 FIRST = 987_654_321_000
@@ -73,5 +73,4 @@ def tables_naming(site, user):
 
 def stored_runs(site):
     """The runs of which any table holds results."""
-    tables = [table.name for table in Tables("bigint", "bigint", site.postgres).results]
-    return set(site.column(" UNION ".join(f"SELECT run_id FROM {name}" for name in tables)))
+    return set(site.column(" UNION ".join(f"SELECT run_id FROM {name}" for name in RESULTS)))

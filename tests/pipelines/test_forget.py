@@ -4,7 +4,6 @@ import pytest
 
 from recsys.publish.run_data import read_inputs
 from tests.faults.tiny import NEWCOMER, TRAIN, TRAIN_ALL, USERS, rate, ratings, tables_naming
-from tests.sites import sqlite_only
 
 pytest_plugins = ["tests.faults.fixtures"]
 
@@ -84,17 +83,17 @@ def test_text_and_uuid_ids_are_erased_as_well(site, spell):
     assert user.split()[0].encode() not in models
 
 
-@sqlite_only
-def test_models_that_cannot_be_read_any_more_do_not_shelter_a_user(tiny):
-    (stored,) = tiny.column("SELECT data FROM run_models")
-    tiny.sql("UPDATE run_models SET data = ?", stored.replace(b"user2vec:Pool", b"user2vec:Gone"))
-    assert "recsys train" in tiny.refuses("forget", USERS[0], code=70)
-    tiny.run(*TRAIN)
-    assert "Run 1 keeps its lists" in tiny.run("forget", USERS[0]).stderr
+@pytest.mark.parametrize("damaged", ["substr(data, 1, 300)", "'nonsense'"])
+def test_models_that_cannot_be_read_any_more_do_not_shelter_a_user(tiny, damaged):
+    tiny.sql(f"UPDATE run_models SET data = {damaged}")
+    warning = tiny.run("forget", USERS[0]).stderr
+    assert "Run 1 keeps its lists" in warning and "recsys train" in warning
     assert tables_naming(tiny, USERS[0]) == GONE
-    tiny.run("rollback")
+    assert tiny.sql("SELECT 1 FROM run_models") == [] and tiny.list_of(USERS[1])
     rate(tiny, NEWCOMER, 1)
     assert "no stored models" in tiny.refuses("refresh", code=70)
+    tiny.run(*TRAIN)
+    assert tiny.list_of(NEWCOMER)
 
 
 def test_a_rating_that_arrives_just_before_the_read_brings_no_forgotten_user_back(

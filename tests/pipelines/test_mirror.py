@@ -7,7 +7,7 @@ from time import sleep
 
 import pytest
 
-from recsys.db.postgres import reading
+from recsys.db.postgres import page_ranges
 from recsys.mirror import fingerprints
 from recsys.mirror.postgres import PostgresSource
 from tests.sites import Site, postgres_only, sample, sqlite_only
@@ -405,8 +405,8 @@ def test_a_schema_whose_ids_would_need_a_cast_is_refused(shop):
 
 @postgres_only
 def test_tables_partitions_and_views_give_the_same_rows_from_one_snapshot(shop, monkeypatch):
-    monkeypatch.setattr(reading, "PAGES_AT_ONCE", 4)
-    monkeypatch.setattr(reading, "PAGES_IN_A_QUERY", 2)
+    monkeypatch.setattr(page_ranges, "PAGES_AT_ONCE", 4)
+    monkeypatch.setattr(page_ranges, "PAGES_IN_A_QUERY", 2)
     monkeypatch.setattr("recsys.mirror.postgres.BYTES_AT_ONCE", 5000)
     shop.home.sql(
         "INSERT INTO reviews SELECT n, nullif('\"p\", ' || n % 50, '\"p\", 7'), nullif(n % 6, 0),"
@@ -437,7 +437,7 @@ def test_tables_partitions_and_views_give_the_same_rows_from_one_snapshot(shop, 
 
 @postgres_only
 def test_a_migration_that_arrives_during_a_read_waits_only_for_that_read(shop, monkeypatch):
-    monkeypatch.setattr(reading, "PAGES_AT_ONCE", 2)
+    monkeypatch.setattr(page_ranges, "PAGES_AT_ONCE", 2)
     shop.home.sql("INSERT INTO reviews SELECT n, 'a', 5 FROM generate_series(1, 2000) AS n")
     shop.mirrors(REVIEWS)
     read, migrations = PostgresSource.read, []
@@ -468,7 +468,7 @@ def test_the_applications_ratings_table_is_not_taken_for_ours(shop):
 
 @postgres_only
 def test_a_subquery_in_a_filter_runs_once(shop, monkeypatch):
-    monkeypatch.setattr(reading, "PAGES_IN_A_QUERY", 1)
+    monkeypatch.setattr(page_ranges, "PAGES_IN_A_QUERY", 1)
     shop.home.sql("INSERT INTO reviews SELECT n, 'a', 5 FROM generate_series(1, 2000) AS n")
     # With a new draw for each range, some of the ranges would be left out, and others not.
     shop.mirrors(f'{REVIEWS}\nwhere = "(customer <= 1000) = (SELECT random() < 0.5)"')

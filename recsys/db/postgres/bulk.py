@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
-from recsys.db.bulk import Batch, Bulk
-from recsys.db.postgres import writing
+from recsys.db.bulk import RATING_COLUMNS, Batch, Bulk
+from recsys.db.postgres import binary_copy
 from recsys.db.postgres.forms import form_of
-from recsys.db.postgres.reading import Columns
+from recsys.db.postgres.page_ranges import Columns
 
 
 class PostgresBulk(Bulk):
@@ -18,7 +18,7 @@ class PostgresBulk(Bulk):
     writers = 2
 
     def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
-        return writing.pack(table, rows)
+        return binary_copy.pack(table, rows)
 
     def _insert(self, connection: sa.Connection, target: str, parts: list[Any]) -> None:
         driver: Any = connection.connection.driver_connection
@@ -27,14 +27,15 @@ class PostgresBulk(Bulk):
             driver.cursor() as cursor,
             cursor.copy(f"COPY {target} FROM STDIN ({options})") as copy,
         ):
-            for piece in (writing.HEADER, *parts, writing.TRAILER):
+            for piece in (binary_copy.HEADER, *parts, binary_copy.TRAILER):
                 copy.write(piece)
 
     def read_ratings(
         self, connection: sa.Connection, table: sa.Table, users: Sequence[Any] | None
     ) -> pa.Table:
         driver: Any = connection.connection.driver_connection
-        columns = Columns(table.name, "true", {c.name: (c.name, form_of(c.type)) for c in table.c})
+        values = {name: (name, form_of(table.c[name].type)) for name in RATING_COLUMNS}
+        columns = Columns(table.name, "true", values)
         if users is None:
             whole = columns.read_all(self.db, driver)
             return columns.read(driver, ["true"]) if whole is None else whole

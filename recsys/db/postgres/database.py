@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 import sqlalchemy as sa
@@ -14,6 +14,9 @@ from sqlalchemy.dialects import postgresql
 from recsys import errors
 from recsys.db.database import Database, Disconnected, Duplicate, Locked
 from recsys.settings import Settings
+
+if TYPE_CHECKING:
+    from recsys.db.bulk import Bulk
 
 CHECK_URL = "Check the setting db, and that the server is up."
 # By SQLSTATE, or by its first characters.
@@ -54,6 +57,14 @@ EVICT_FROZEN = sa.text("""
           secs => CAST(substring(application_name FROM '^recsys, lease ([0-9]+) s$') AS float)
       )
 """)
+COLUMNS = """
+    SELECT relname, attname, format_type(atttypid, NULL), coalesce(attnum = ANY (indkey), false)
+    FROM pg_class
+    JOIN pg_attribute ON attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped
+    LEFT JOIN pg_index ON indrelid = pg_class.oid AND indisprimary
+    WHERE relnamespace = to_regnamespace(quote_ident(%s)) AND relname = ANY (%s::name[])
+    ORDER BY attnum
+"""
 TRIGGERS = sa.text("""
     SELECT 'DROP TRIGGER ' || quote_ident(tgname) || ' ON ' || CAST(tgrelid AS regclass),
            pg_get_triggerdef(oid)
@@ -63,7 +74,7 @@ TRIGGERS = sa.text("""
 
 
 class Postgres(Database):
-    arrays = True
+    arrays = renews_statistics = True
     driver_error = psycopg.Error
     schema: str
 
@@ -78,6 +89,15 @@ class Postgres(Database):
         )
         super().__init__(url, engine, settings)
         self.schema = settings.db_schema
+
+    @property
+    def bulk(self) -> "Bulk":
+        from recsys.db.postgres.bulk import PostgresBulk
+
+        return PostgresBulk(self)
+
+    def columns_of(self, connection: sa.Connection, tables: Sequence[str]) -> Sequence[Any]:
+        return connection.exec_driver_sql(COLUMNS, (self.schema, list(tables))).all()
 
     def _begin(self, connection: sa.Connection, write: bool, wait: float) -> None:
         isolation = "READ COMMITTED" if write else "REPEATABLE READ, READ ONLY"
@@ -148,7 +168,7 @@ class Postgres(Database):
 
     @contextmanager
     def _unchecked(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
-        """Building the key afterwards beats growing it."""
+        """Drops the primary key meanwhile: building it once is faster than adding each row."""
         alter, key = f"ALTER TABLE {table.name}", f"CONSTRAINT {table.name}_pkey"
         connection.exec_driver_sql(f"{alter} DROP {key}")
         connection.info["first_fill"] = True  # rows go in frozen, so no later pass rewrites them
@@ -164,12 +184,13 @@ class Postgres(Database):
         for table in tables:
             detail = "10" if "run_id" in table.c else "DEFAULT"
             connection.exec_driver_sql(f"SET LOCAL default_statistics_target TO {detail}")
-            plain = [c.name for c in table.c if not isinstance(c.type, sa.ARRAY | sa.LargeBinary)]
-            connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {table.name} ({', '.join(plain)})")
+            plain = (c.name for c in table.c if not isinstance(c.type, sa.ARRAY | sa.LargeBinary))
+            names = ", ".join(map(connection.dialect.identifier_preparer.quote, plain))
+            connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {table.name} ({names})")
 
-    def reclaim(self, tables: Sequence[sa.Table]) -> None:
+    def reclaim(self, tables: Sequence[str]) -> None:
         """Truncating the file would take a lock that stops readers."""
-        names = ", ".join(f'"{self.schema}".{table.name}' for table in tables)
+        names = ", ".join(f'"{self.schema}".{table}' for table in tables)
         with self.translating(), self.engine.connect() as connection:
             connection.execution_options(isolation_level="AUTOCOMMIT")
             connection.exec_driver_sql(f"VACUUM (TRUNCATE false, SKIP_LOCKED) {names}")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from recsys.db.bulk import Batch, Bulk
-from recsys.db.sqlite import reading, writing
+from recsys.db.sqlite import inserts, user_ranges
 
 
 class SqliteBulk(Bulk):
@@ -17,17 +17,17 @@ class SqliteBulk(Bulk):
     writers = 1
 
     def pack(self, table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
-        return writing.pack(table, rows)
+        return inserts.pack(table, rows)
 
     def _insert(self, connection: sa.Connection, target: str, parts: list[Any]) -> None:
-        writing.insert(connection.connection.driver_connection, chain(*parts))
+        inserts.insert(connection.connection.driver_connection, chain(*parts))
 
     def read_ratings(
         self, connection: sa.Connection, table: sa.Table, users: Sequence[Any] | None
     ) -> pa.Table:
         if users is None:
-            return reading.read_all(self.db, connection, table)
-        return reading.read(self.db, connection, table, self.db.among(table.c.user_id, users))
+            return user_ranges.read_all(self.db, connection, table)
+        return user_ranges.read(self.db, connection, table, self.db.among(table.c.user_id, users))
 
     def _vector_as_sent(self, vector: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
         return sa.func.trim(vector, "[]")

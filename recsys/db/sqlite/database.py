@@ -7,15 +7,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from recsys import errors
 from recsys.db.database import HURRIED_SECONDS, Database, Duplicate, Locked
-from recsys.db.schema.columns import TIME
+from recsys.db.tables import TIME
 from recsys.settings import Settings
+
+if TYPE_CHECKING:
+    from recsys.db.bulk import Bulk
 
 CHECK_PATH = "Check the path in the setting db."
 # By the start of the result code's name.
@@ -37,6 +40,11 @@ BEGIN_WRITING = """
     PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -65536;
     BEGIN IMMEDIATE
 """
+COLUMNS = """
+    SELECT wanted.value, found.name, lower(found.type), found.pk > 0
+    FROM json_each(?) AS wanted, pragma_table_info(wanted.value) AS found
+    ORDER BY found.cid
+"""
 TRIGGERS = sa.text("""
     SELECT 'DROP TRIGGER ' || name, sql FROM sqlite_master
     WHERE type = 'trigger' AND tbl_name = :name
@@ -44,7 +52,7 @@ TRIGGERS = sa.text("""
 
 
 class Sqlite(Database):
-    arrays = False
+    arrays = renews_statistics = False
 
     def __init__(self, url: sa.URL, settings: Settings) -> None:
         if sqlite3.sqlite_version_info < (3, 35):
@@ -59,6 +67,15 @@ class Sqlite(Database):
 
     def exists(self) -> bool:
         return "uri" in self.url.query or Path(self.url.database or "").exists()
+
+    @property
+    def bulk(self) -> "Bulk":
+        from recsys.db.sqlite.bulk import SqliteBulk
+
+        return SqliteBulk(self)
+
+    def columns_of(self, connection: sa.Connection, tables: Sequence[str]) -> Sequence[Any]:
+        return connection.exec_driver_sql(COLUMNS, (json.dumps(tables),)).all()
 
     def _begin(self, connection: sa.Connection, write: bool, wait: float) -> None:
         """SQLite's own wait hears no signal, and looks too seldom to slip in between batches."""
@@ -117,7 +134,7 @@ class Sqlite(Database):
 
     @contextmanager
     def _unchecked(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
-        """The rows have passed our own rules."""
+        """Skips the CHECK constraints: the loader has checked the same things."""
         connection.exec_driver_sql("PRAGMA ignore_check_constraints = ON")
         yield
         connection.exec_driver_sql("PRAGMA ignore_check_constraints = OFF")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.scale import infer_scale, is_thumbs
-from recsys.db.scales import Settled
+from recsys.db.state import Settled
 from recsys.errors import BadData
 from recsys.mirror.source_rows import SourceRatings
 from recsys.scale import Scale

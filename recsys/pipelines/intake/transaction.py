@@ -1,21 +1,17 @@
-"""The one transaction in which a load or a mirror writes."""
+"""What a load and a mirror share: their last step, and the account that they give."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
-import sqlalchemy as sa
 
 from recsys.data.ids import as_id_type
-from recsys.db import erasure, inputs, scales
-from recsys.db.connecting import connect
 from recsys.db.merging import Tally
-from recsys.db.store import Store, find_store, upgrade
+from recsys.db.state import Settled
+from recsys.db.transaction import Transaction
 from recsys.errors import BadData, MissingInput
 from recsys.scale import Scale
-from recsys.settings import Settings
-from recsys.settings.section import IdType
 
 
 @dataclass(frozen=True)
@@ -32,47 +28,17 @@ class Loaded:
     skipped: int = 0  # rows that lack an id
 
 
-@contextmanager
-def transaction(
-    settings: Settings, id_types: Callable[[], tuple[IdType, IdType]], dry_run: bool
-) -> Iterator[tuple[Store, sa.Connection, bool]]:
-    """Yields the store, the connection, and whether this created the schema, with these ids."""
-    with connect(settings) as real:
-        address = "sqlite:///:memory:" if dry_run and not real.exists() else None
-    with connect(settings, address) as db:
-        if db.exists():
-            db.read(lambda connection: None)  # waits out a brief outage
-        with db.writing() as connection:
-            db.take_turn(connection)
-            store = found = find_store(db, connection)
-            if store is None:
-                store = upgrade(db, connection, id_types())
-            yield store, connection, found is None
-            if dry_run:
-                connection.rollback()
-
-
-def finish(
-    store: Store,
-    connection: sa.Connection,
-    settled: scales.Settled,
-    known: frozenset[object],
-    analyse: bool = True,
-) -> None:
+def finish(tx: Transaction, settled: Settled, known: frozenset[object]) -> None:
     """The last step of a load. `known` are the forgotten users whose rows it has left out."""
-    t = store.tables
-    if analyse:
-        loaded = [t.ratings, t.items, t.item_categories, t.blocked_items, t.hidden_items]
-        store.db.analyse(connection, loaded)
-    store.lock_state(connection)
-    scales.write(store, connection, settled)
-    if late := inputs.forgotten_users(store, connection) - known:
-        erasure.erase_inputs(store, connection, late)
+    tx.state.lock()
+    tx.state.set_scale(settled)
+    if late := tx.erasure.tombstones() - known:
+        tx.erasure.erase_inputs(late)
 
 
-def in_id_types(store: Store, rows: pa.Table) -> pa.Table:
+def in_id_types(tx: Transaction, rows: pa.Table) -> pa.Table:
     for column in {"user_id", "item_id"} & set(rows.column_names):
-        ids = as_id_type(rows[column], getattr(store.tables, f"{column}_type"), column)
+        ids = as_id_type(rows[column], tx.id_types[column], column)
         rows = rows.set_column(rows.column_names.index(column), column, ids)
     return rows
 

@@ -31,7 +31,7 @@ def write_results(lease: Lease, run_id: int, serving: Serving, data: Inputs) -> 
 
         results.write(lease, run_id, user_rows())
     with stage("Writing items' lists"):
-        blend, topics = serving.nightly, store.db.settings.topics
+        blend, topics = serving.nightly, store.settings.topics
         near, recall = similar_items(
             main_vectors(blend), ratings.like_counts, data.catalogue, blend.popular.index,
             serving.blocked, serving.similar_n + SPARE,
@@ -44,7 +44,6 @@ def write_results(lease: Lease, run_id: int, serving: Serving, data: Inputs) -> 
         )
         results.write(lease, run_id, blocks)
     summary.write(lease, run_id)
-    results.note(lease, run_id, blocked_seen=data.blocked_digest, search_recall=recall)
-    store.db.write(
-        lambda connection: store.db.analyse(connection, [*store.tables.results, store.tables.state])
-    )
+    facts = {"blocked_seen": data.blocked_digest, "search_recall": recall}
+    lease.write(lambda tx: tx.runs.note(run_id, (), **facts))
+    store.write(lambda tx: tx.results.analyse())

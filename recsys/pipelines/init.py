@@ -8,10 +8,10 @@ from pathlib import Path
 
 from recsys.db.addresses import with_full_path, without_password
 from recsys.errors import CannotWrite
-from recsys.mirror.opening import open_source
-from recsys.mirror.snapshot import Described, declared_id_types
-from recsys.mirror.source import Source
-from recsys.mirror.source_rows import ROLES, guess_columns
+from recsys.mirroring.opening import open_source
+from recsys.mirroring.snapshot import Described, declared_id_types
+from recsys.mirroring.source import Source
+from recsys.mirroring.source_rows import ROLES, guess_columns
 from recsys.settings import DEFAULT_FILE, Settings
 from recsys.settings.source import ItemsTable, RatingsTable, SourceTable
 

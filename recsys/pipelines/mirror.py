@@ -15,9 +15,9 @@ from recsys.db.state import Settled
 from recsys.db.store import Store, has_schema, loading
 from recsys.db.transaction import Transaction
 from recsys.errors import BadData, BadSettings
-from recsys.mirror import reconciling, records
-from recsys.mirror.records import Progress
-from recsys.mirror.snapshot import Snapshot, read_newest, read_whole
+from recsys.mirroring import reconciling, records
+from recsys.mirroring.records import Progress
+from recsys.mirroring.snapshot import Snapshot, read_newest, read_whole
 from recsys.pipelines.intake.scales import on_one_scale, settle_source_scale
 from recsys.pipelines.intake.transaction import (
     Loaded,

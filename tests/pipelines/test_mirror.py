@@ -8,8 +8,8 @@ from time import sleep
 import pytest
 
 from recsys.db.postgres import page_ranges
-from recsys.mirror import fingerprints
-from recsys.mirror.postgres import PostgresSource
+from recsys.mirroring import fingerprints
+from recsys.mirroring.postgres import PostgresSource
 from tests.sites import Site, postgres_only, sample, sqlite_only
 
 REVIEWS = '[[source.ratings]]\ntable = "reviews"\n'
@@ -407,7 +407,7 @@ def test_a_schema_whose_ids_would_need_a_cast_is_refused(shop):
 def test_tables_partitions_and_views_give_the_same_rows_from_one_snapshot(shop, monkeypatch):
     monkeypatch.setattr(page_ranges, "PAGES_AT_ONCE", 4)
     monkeypatch.setattr(page_ranges, "PAGES_IN_A_QUERY", 2)
-    monkeypatch.setattr("recsys.mirror.postgres.BYTES_AT_ONCE", 5000)
+    monkeypatch.setattr("recsys.mirroring.postgres.BYTES_AT_ONCE", 5000)
     shop.home.sql(
         "INSERT INTO reviews SELECT n, nullif('\"p\", ' || n % 50, '\"p\", 7'), nullif(n % 6, 0),"
         " CASE WHEN n = 9 THEN 'infinity' WHEN n < 2500 THEN to_timestamp(n * 1e5) END"

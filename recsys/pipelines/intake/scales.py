@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from recsys.data.scale import infer_scale, is_thumbs
 from recsys.db.state import Settled
 from recsys.errors import BadData
-from recsys.mirror.source_rows import SourceRatings
+from recsys.mirroring.source_rows import SourceRatings
 from recsys.scale import Scale
 from recsys.settings import Settings
 

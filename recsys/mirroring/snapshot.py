@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from recsys.data.cells import Cells
 from recsys.data.ids import infer_id_type
-from recsys.mirror import source_rows
-from recsys.mirror.opening import open_source
-from recsys.mirror.records import Progress
-from recsys.mirror.source import Relation, Source
-from recsys.mirror.source_rows import SourceRatings
+from recsys.mirroring import source_rows
+from recsys.mirroring.opening import open_source
+from recsys.mirroring.records import Progress
+from recsys.mirroring.source import Relation, Source
+from recsys.mirroring.source_rows import SourceRatings
 from recsys.progress import stage
 from recsys.settings import Settings
 from recsys.settings.section import IdType

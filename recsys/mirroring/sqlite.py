@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from recsys.db.database import Database
 from recsys.errors import BadSettings, RecsysError
-from recsys.mirror.source import Mark, Relation, Source, quoted
+from recsys.mirroring.source import Mark, Relation, Source, quoted
 
 ROWS_AT_ONCE = 1 << 13
 

@@ -14,9 +14,9 @@ from recsys.dataset.coded import Coded
 from recsys.db import merging
 from recsys.db.merging import Tally
 from recsys.db.transaction import Transaction
-from recsys.mirror import fingerprints, records
-from recsys.mirror.fingerprints import Listed, Numbers
-from recsys.mirror.source_rows import SourceRatings
+from recsys.mirroring import fingerprints, records
+from recsys.mirroring.fingerprints import Listed, Numbers
+from recsys.mirroring.source_rows import SourceRatings
 from recsys.settings.section import IdType
 
 

@@ -14,7 +14,7 @@ from recsys.db.database import Database
 from recsys.db.postgres.forms import FORMS, Form
 from recsys.db.postgres.page_ranges import Columns, with_ids_coded
 from recsys.errors import BadData, BadSettings, NotAllowed, RecsysError
-from recsys.mirror.source import Mark, Relation, Source, quoted
+from recsys.mirroring.source import Mark, Relation, Source, quoted
 from recsys.settings.section import IdType
 
 BYTES_AT_ONCE = 1 << 24

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from recsys.db.merging import Tally, merge
 from recsys.db.transaction import Transaction
-from recsys.mirror.source import Mark
+from recsys.mirroring.source import Mark
 
 LEDGER_ROWS_AT_ONCE = 4096
 # Scattered changes log a whole page each, unless the server compresses those. This asks it to.

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from recsys.db.connecting import connect
 from recsys.errors import BadSettings, Unreachable
-from recsys.mirror.source import Source
+from recsys.mirroring.source import Source
 from recsys.settings import Settings
 
 
@@ -19,11 +19,11 @@ def open_source(settings: Settings, address: str | None) -> Iterator[Source]:
             db.read(lambda connection: None)  # waits out a brief outage
             with db.reading() as connection:
                 if db.arrays:
-                    from recsys.mirror.postgres import PostgresSource
+                    from recsys.mirroring.postgres import PostgresSource
 
                     yield PostgresSource(db, connection)
                 else:
-                    from recsys.mirror.sqlite import SqliteSource
+                    from recsys.mirroring.sqlite import SqliteSource
 
                     yield SqliteSource(db, connection)
     except (Unreachable, BadSettings) as error:

@@ -1,4 +1,5 @@
 import recsys
+from recsys.models.registry import FILES
 
 from .job import Job, command
 
@@ -6,5 +7,5 @@ from .job import Job, command
 @command
 def refresh(job: Job) -> None:
     """The frequent job: new lists for users whose ratings changed."""
-    done = recsys.refresh(job.settings())
+    done = recsys.refresh(job.settings(*FILES))  # the run has its models' settings
     job.report(done, f"Users refreshed in run {done.run_id}: {done.users:,}.")

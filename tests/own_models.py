@@ -44,3 +44,14 @@ class Unstorable:
 
     def score(self, users, items):
         return np.ones(users)
+
+
+class Borrowing:
+    """Its scorer holds a class that no other job could find."""
+
+    def fit(self, ratings, start=None):
+        @dataclass(frozen=True)
+        class Local(Together):
+            pass
+
+        return Local((ratings.likes.T @ ratings.likes).toarray())

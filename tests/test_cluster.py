@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from recsys.compute import cluster
-from recsys.ranking import blend
+from recsys.ranking import recommending
 from tests.scratch_cluster import scratch_cluster
 from tests.scratch_postgres import free_port
 from tests.sites import postgres_only, sqlite_only
@@ -19,7 +19,7 @@ def test_three_nodes_give_one_machines_lists_and_a_killed_node_costs_only_time(
     trained.train("--models=lfm", *FIXED)
     expected = set(trained.sql(LISTS))
     monkeypatch.setattr(cluster.Cluster, "entries_at_once", 500)
-    monkeypatch.setattr(blend, "USERS_AT_ONCE", 25)
+    monkeypatch.setattr(recommending, "USERS_AT_ONCE", 25)
     spread, done, maps = cluster.Cluster.map, Counter(), Counter()
 
     def watched(self, work, blocks):

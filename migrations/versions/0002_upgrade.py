@@ -4,7 +4,7 @@
 on one. They run in the order of their names. A blank line after a `;` ends a statement, and a
 word in braces stands for its entry in `_words`.
 
-Nothing here imports recsys, so that the revision does the same in every later release.
+It imports no running code, so that the revision does the same in every later release.
 """
 
 import re
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 from alembic import op
+from recsys.migrations import stored_models_0002  # type: ignore[import-not-found]
 
 revision = "0002"
 down_revision = "0001"
@@ -46,7 +47,7 @@ def upgrade(**first_id_types: str) -> None:
             script = file.read_text("utf-8").format_map(words)
             for statement in filter(None, re.split(r"(?<=;)\n\n", script)):
                 connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
-    # What SQL cannot convert, such as the stored models, is converted here.
+    stored_models_0002.convert_all(connection)
 
 
 def _words(connection: sa.Connection) -> dict[str, object]:

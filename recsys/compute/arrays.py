@@ -44,3 +44,9 @@ def ranges(first: NDArray[np.integer], sizes: NDArray[np.integer]) -> Ints:
     starts = starts_of(sizes)
     shifts = np.repeat((first - starts[:-1]).astype(np.int32), sizes)
     return np.arange(starts[-1], dtype=np.int32) + shifts
+
+
+def among_rows(items: Ints, starts: NDArray[np.integer], columns: Ints) -> Flags:
+    """Which of rows × k `items` are in the same row of a sparse matrix."""
+    rows = np.arange(len(items), dtype=np.int64) << 32
+    return np.isin(rows[:, None] + items, np.repeat(rows, np.diff(starts)) + columns)

@@ -14,7 +14,7 @@ from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.interactions import Interactions, places_of
 from recsys.evaluation.holdout import Cases
 from recsys.models.reasons import REASONS
-from recsys.ranking.exclusions import Exclusions
+from recsys.ranking.request import Exclusions
 from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM
 

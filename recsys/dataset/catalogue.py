@@ -17,6 +17,11 @@ class Catalogue:
     categories: sp.csr_array  # items × category names
 
     @classmethod
+    def blank(cls) -> "Catalogue":
+        nothing = pd.Series([], dtype="str")
+        return cls(nothing, nothing.astype("float64"), pd.Index(nothing), sp.csr_array((0, 0)))
+
+    @classmethod
     def of(cls, items: pd.Index, described: pd.DataFrame, categories: pd.DataFrame) -> "Catalogue":
         """From rows of the tables `items` and `item_categories`."""
         rows = described.set_index("item_id").reindex(items)

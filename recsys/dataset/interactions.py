@@ -13,11 +13,13 @@ from propcache import cached_property
 from recsys.compute.arrays import Flags, Floats, Ints, Seconds, ranges, starts_of
 from recsys.compute.blocks import map_blocks
 from recsys.compute.kernels import kernel
+from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.grouping import by_user, count_each
+from recsys.dataset.scale import Scale
 from recsys.errors import BadData
-from recsys.scale import Scale
 
 MOST_RATINGS = 2_000_000_000  # positions are 32-bit
+NO_CATALOGUE = Catalogue.blank()
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +33,16 @@ class Interactions:
     columns: Ints  # positions in `items`
     values: Floats  # NaN for a row without a rating
     times: Seconds  # epoch seconds; 0 where unknown or not believable
+    catalogue: Catalogue = NO_CATALOGUE  # `fit` gets one; a block of users for `embed` does not
 
     @classmethod
     def from_table(
-        cls, ratings: pa.Table, scale: Scale, catalogue: pd.Index | None = None
+        cls, ratings: pa.Table, scale: Scale, listed: pd.Index | None = None
     ) -> "Interactions":
-        """From one row per pair, in any order. Unrated items of `catalogue` get a column too."""
+        """From one row per pair, in any order. Unrated items that are `listed` get a column too."""
         if len(ratings) > MOST_RATINGS:
             raise BadData(f"{len(ratings):,} ratings are past the limit of {MOST_RATINGS:,}.")
-        users, items, parts = by_user(ratings, catalogue)
+        users, items, parts = by_user(ratings, listed)
         return cls(users, items, scale, *parts)
 
     def __len__(self) -> int:
@@ -115,27 +118,33 @@ class Interactions:
             starts = self.starts[first : max(first, stop) + 1]
             span = slice(starts[0], starts[-1])
             parts = starts - starts[0], self.columns[span], self.values[span], self.times[span]
-            return Interactions(self.users[which], self.items, self.scale, *parts)
+            return self._with(self.users[which], *parts)
         return self.spans(which, self.starts[:-1][which], self.starts[1:][which])
 
     def spans(self, which: slice | NDArray[np.integer], first: Ints, stop: Ints) -> "Interactions":
         """Entries `first:stop` of each of some users."""
         entries = ranges(first, stop - first)
         parts = self.columns[entries], self.values[entries], self.times[entries]
-        return Interactions(
-            self.users[which], self.items, self.scale, starts_of(stop - first), *parts
-        )
+        return self._with(self.users[which], starts_of(stop - first), *parts)
 
     def keep(self, entries: Flags) -> "Interactions":
         """The same users and items, with only the marked entries."""
         arrays: list[Any] = [self.columns, self.values, self.times]
         parts = map_blocks(lambda array: array[entries], arrays)
-        return Interactions(self.users, self.items, self.scale, self._starts_among(entries), *parts)
+        return self._with(self.users, self._starts_among(entries), *parts)
 
     def newest(self, count: int) -> "Interactions":
         """Each user's last few entries."""
         stop = self.starts[1:]
         return self.spans(slice(None), np.maximum(self.starts[:-1], stop - count), stop)
+
+    def sample_users(self, likes: int) -> "Interactions":
+        """Random users who have about so many likes between them; everybody, if that is all."""
+        if self.likes.nnz <= likes:
+            return self
+        order = np.random.default_rng(0).permutation(len(self.users))
+        enough = np.searchsorted(np.cumsum(np.diff(self.likes.indptr)[order]), likes)
+        return self.rows(np.sort(order[: enough + 1]))
 
     def without_times(self) -> "Interactions":
         return replace(self, times=np.zeros_like(self.times))
@@ -144,6 +153,12 @@ class Interactions:
         """The same histories in another item map, without the items that it lacks."""
         columns = places_of(items, self.items)[self.columns]
         return replace(self, items=items, columns=columns).keep(columns >= 0)
+
+    def _with(self, users: pd.Index, *entries: Any) -> "Interactions":
+        starts, columns, values, times = entries
+        return replace(
+            self, users=users, starts=starts, columns=columns, values=values, times=times
+        )
 
     def _starts_among(self, entries: Flags) -> Ints:
         return starts_of(_count_in_rows(self.starts, entries))

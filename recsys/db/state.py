@@ -5,8 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from recsys.dataset.scale import Scale
 from recsys.db.verbs import Verbs
-from recsys.scale import Scale
 
 
 @dataclass(frozen=True)

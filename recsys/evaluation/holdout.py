@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from recsys.compute.arrays import Flags, Ints, ranges
+from recsys.compute.arrays import Flags, Ints, among_rows, ranges
 from recsys.dataset.clock import Clock
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData
@@ -33,11 +32,7 @@ class Cases:
 
     def hits(self, items: Ints) -> Flags:
         """Which of cases × k items were wanted."""
-        width, rows = len(self.wanted.items) + 1, np.arange(len(self), dtype=np.int64)
-        wanted = self.wanted.per_entry(rows) * width + self.wanted.columns
-        cells = pd.Index((rows[:, None] * width + items).ravel())
-        found: Flags = cells.isin(wanted).reshape(items.shape)
-        return found
+        return among_rows(items, self.wanted.starts, self.wanted.columns)
 
 
 @dataclass(frozen=True)

@@ -7,23 +7,26 @@ import numpy as np
 from recsys.compute.arrays import Doubles, Ints
 from recsys.evaluation.holdout import Cases
 from recsys.evaluation.metrics import ndcg
-from recsys.ranking.blend import BLEND, Blend, Recommendations, recommend
-from recsys.ranking.exclusions import Exclusions
+from recsys.ranking.blend import Blend, ListSpec
 from recsys.ranking.ranker import Examples
+from recsys.ranking.recommending import Recommendations, recommend
+from recsys.ranking.request import Exclusions, Request
 
 USUAL_LENGTH = 60  # of a stored list, so that the blend has as many candidates as in a run
 
 
-def lists_for(blend: Blend, cases: Cases, sources: Sequence[str], k: int) -> dict[str, Ints]:
-    """cases × k items from each source; BLEND is the served list."""
+def lists_for(blend: Blend, cases: Cases, names: Sequence[str], k: int) -> dict[str, Ints]:
+    """cases × k items from each of these lists of the blend, or else inputs."""
 
     def take(block: Recommendations) -> list[Ints]:
-        return [(block.served if s == BLEND else block.of(s, k)).items[:, :k] for s in sources]
+        return [
+            (block.served(n) if n in blend.lists else block.of(n, k)).items[:, :k] for n in names
+        ]
 
-    alone = set(sources) <= set(blend.models)
+    alone = set(names) <= set(blend.models)
     n = k if alone else max(USUAL_LENGTH, 3 * k)  # a small model puts forward a third of n
-    blocks = recommend(blend, cases.history, Exclusions.of(cases.history.items), n, take)
-    return dict(zip(sources, map(np.vstack, zip(*blocks, strict=True)), strict=True))
+    blocks = recommend(blend, _request(cases), n, take)
+    return dict(zip(names, map(np.vstack, zip(*blocks, strict=True)), strict=True))
 
 
 def scores_of(items: Ints, cases: Cases) -> Doubles:
@@ -33,10 +36,16 @@ def scores_of(items: Ints, cases: Cases) -> Doubles:
 def examples_for(blend: Blend, cases: Cases) -> list[Examples]:
     """A user with several cases counts for more than one with a single case, but not in full."""
     importance = np.bincount(cases.owners)[cases.owners] ** -0.5
-    exclusions, examples, done = Exclusions.of(cases.history.items), [], 0
-    for found in recommend(blend, cases.history, exclusions, USUAL_LENGTH, lambda b: b.candidates):
+    every_input, examples, done = ListSpec(dict.fromkeys(blend.inputs, 0.0)), [], 0
+    for found in recommend(
+        blend, _request(cases), USUAL_LENGTH, lambda b: b.candidates(every_input)
+    ):
         block = slice(done, done := done + len(found.items))
         hits, wanted = cases.rows(block).hits(found.items), cases.wanted.sizes[block]
         reached = np.sqrt(hits.sum(axis=1) / wanted)  # one hit of many likes tells little
         examples.append(Examples.of(found, hits, importance[block] * reached))
     return examples
+
+
+def _request(cases: Cases) -> Request:
+    return Request(cases.history, Exclusions.of(cases.history.items))

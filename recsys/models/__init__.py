@@ -1,1 +1,1 @@
-"""One file for each model: arrays in, arrays out."""
+"""The inputs of a blend, a file for each: arrays in, scores out. registry.py lists them."""

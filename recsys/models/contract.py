@@ -1,10 +1,12 @@
-"""What every model does. Models score; choosing and ordering lists is the ranker's job."""
+"""What every input does, and how one is declared. Inputs score; the ranker makes the lists."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
+import pyarrow as pa
 
 from recsys.compute.arrays import Floats, Ints
 from recsys.dataset.interactions import Interactions
@@ -13,6 +15,7 @@ from recsys.search.shortlist import Index
 Users: TypeAlias = Any  # whatever `embed` hands to `score`
 Items: TypeAlias = Ints  # users × k positions in `Interactions.items`
 Scores: TypeAlias = Floats
+Values: TypeAlias = Mapping[str, float]  # of a model's settings that are tuned
 
 
 class Scorer(Protocol):
@@ -30,6 +33,27 @@ class Model(Protocol):
 
     def fit(self, ratings: Interactions, start: Any = None) -> Scorer:
         """`start` is None, or this model's scorer for other ratings of the same items."""
+
+
+def has_times(ratings: Interactions) -> bool:
+    return ratings.timed
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    model: Model  # if it is a `Section`, its fields are settings
+    prior: Mapping[str, float]  # its weight before any is learned, at each moment; else 0
+    reason: str | None = "taste"  # with None it puts no item forward, and only adjusts scores
+    # A model is trained if it is named. A signal joins every blend. A baseline is fitted in every
+    # run, scores all users alike, and is what the lists are compared with.
+    role: Literal["model", "signal", "baseline"] = "signal"
+    needs: Callable[[Interactions], bool] = lambda ratings: True
+    builds_on: str | None = None  # an input whose scorer this one gets as `start`
+    personal: bool = True  # whether its scores depend on the user
+    repels: bool = False  # whether a score below 0 counts against an item, and not as no opinion
+    own_list: bool = True  # whether a model's list goes into `model_recommendations`
+    stores: tuple[type, ...] = ()  # its dataclasses, each with a `tag` and a `check(items)`
 
 
 class Indexed(ABC):
@@ -64,6 +88,35 @@ class HasUserVectors(Protocol):
 
 
 @runtime_checkable
+class PublishesUsers(Protocol):
+    def user_tables(self, ids: pa.Array, users: Users, n: int) -> dict[str, pa.Table]:
+        """A block of users' rows, by the name of their table. Lists hold `n` entries at most."""
+
+
+@runtime_checkable
+class PublishesItems(Protocol):
+    def item_tables(self, ids: pa.Array, n: int) -> dict[str, pa.Table]:
+        """Rows that a run writes once, by the name of their table."""
+
+
+@runtime_checkable
 class HoldsUsers(Protocol):
     def without(self, users: Collection[Any]) -> Self:
         """The scorer with no trace of these ids; itself, if it holds none of them."""
+
+
+@runtime_checkable
+class Tunable(Model, Protocol):
+    def guess(self, ratings: Interactions) -> Values:
+        """The values: as set, or else a guess from the data."""
+
+    def moves(self) -> list[list[Values]]:
+        """Rounds of steps, each a factor for some of the values that are not set."""
+
+    def allows(self, values: Values) -> bool: ...
+
+    def trials(self, ratings: Interactions) -> Callable[[Values, Any], Scorer]:
+        """A quick `fit`, from values and the scorer of the best trial so far."""
+
+    def with_values(self, values: Values) -> Self:
+        """A value that is set stays."""

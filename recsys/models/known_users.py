@@ -8,12 +8,19 @@ from numpy.typing import NDArray
 
 from recsys.compute.arrays import Flags, Ints
 from recsys.dataset.interactions import Interactions
+from recsys.models.checks import check_array, check_ids
 
 
 @dataclass(frozen=True)
 class KnownUsers:
     ids: pd.Index
     fingerprints: NDArray[np.uint64]
+
+    tag = "known-users/1"
+
+    def check(self, items: int) -> None:
+        check_ids(self.ids)
+        check_array(self.fingerprints, len(self.ids), dtype=np.uint64)
 
     @classmethod
     def of(cls, history: Interactions) -> "KnownUsers":

@@ -2,22 +2,24 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 from propcache import cached_property
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from recsys.compute.arrays import Flags, Floats, Ints, unit
 from recsys.compute.kernels import kernel
 from recsys.compute.simd import prefetch
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData
-from recsys.models.contract import Indexed, Items
+from recsys.models.checks import check_array, check_number, demand
+from recsys.models.contract import Indexed, Input, Items
 from recsys.models.known_users import KnownUsers
 from recsys.progress import steps
 from recsys.search.dots import Dots, strongest
-from recsys.settings.models import LfmSgdSettings
+from recsys.settings.section import Section
 
 # On large data, p and q feed each other's growth without end. A cosine ignores length, so cap it.
 LONGEST = 100
@@ -33,6 +35,17 @@ class CosineFactors(Indexed):
     first_guess: Floats  # where a folded-in user starts
     known: KnownUsers
     known_vectors: Floats
+
+    tag = "lfm-sgd/1"
+
+    def check(self, items: int) -> None:
+        demand(type(self.known) is KnownUsers, "the users are missing")
+        check_array(self.first_guess, None)
+        check_array(self.item_vectors, items, len(self.first_guess))
+        check_array(self.known_vectors, len(self.known.ids), len(self.first_guess))
+        check_array(self.averages, items)
+        check_array(self.rates, None)
+        check_number(self.penalty, 0)
 
     @cached_property
     def index(self) -> Dots:
@@ -72,7 +85,16 @@ class CosineFactors(Indexed):
         )
 
 
-class LfmSgd(LfmSgdSettings):
+class LfmSgd(Section):
+    factors: Annotated[int, Field(ge=1, le=1024)] = 50
+    penalty: NonNegativeFloat = 0.01
+    epochs: PositiveInt = 50
+    rate: Annotated[float, Field(gt=0, le=1)] = 0.1
+    """The learning rate α of the first epoch."""
+    decay: Annotated[float, Field(gt=0, le=1)] = 0.9
+    """Multiplies the rate after each epoch."""
+    seed: NonNegativeInt = 0
+
     def fit(self, ratings: Interactions, start: Any = None) -> CosineFactors:
         totals = np.bincount(ratings.columns, ratings.ratings.data, len(ratings.items))
         averages = (totals / np.maximum(ratings.rating_counts, 1)).astype(np.float32)
@@ -153,3 +175,15 @@ def _descend(
                 users[user, f] = p = kept * cap_p * users[user, f] + pull * q
                 if move_items:
                     items[item, f] = kept * q + pull * p
+
+
+INPUTS = [
+    Input(
+        "lfm-sgd",
+        LfmSgd(),
+        prior={"nightly": 0.3, "fresh": 0.3, "random": 0.3},
+        role="model",
+        needs=has_samples,
+        stores=(CosineFactors, KnownUsers),
+    )
+]

@@ -1,7 +1,7 @@
-"""What people rate next: a chain from each item to those rated soon after it."""
+"""`next` and `next-wide`: a chain from each item to those rated soon after it."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,7 +12,8 @@ from recsys.compute.blocks import entry_blocks, map_blocks
 from recsys.compute.kernels import kernel
 from recsys.dataset.clock import Clock
 from recsys.dataset.interactions import Interactions
-from recsys.models.contract import Indexed, Items
+from recsys.models.checks import check_number, check_sparse
+from recsys.models.contract import Indexed, Input, Items, has_times
 from recsys.search.sums import Sums
 
 # An item k steps later counts k^−0.7. People rate in sittings, so one k steps earlier counts half.
@@ -27,7 +28,11 @@ class Chain(Indexed):
     links: sp.csr_array  # items × items
     half_life: float  # of a user's item, in steps back from their last
 
-    reason = "next"
+    tag = "chain/1"
+
+    def check(self, items: int) -> None:
+        check_sparse(self.links, items, items)
+        check_number(self.half_life, 0.2, 1000)
 
     @cached_property
     def index(self) -> Sums:
@@ -52,9 +57,11 @@ class Chain(Indexed):
 class NextItem:
     half_life: float
 
-    def fit(self, ratings: Interactions, start: Any = None) -> Chain:
+    def fit(self, ratings: Interactions, start: Chain | None = None) -> Chain:
         """link(a, b) = count(a, b) / (total(a)^0.7 × total(b)^0.3), the totals padded so that a
         rare item's few pairs say little. Newer pairs count more."""
+        if start is not None:  # the same links, read further back
+            return Chain(start.links, self.half_life)
         clock = Clock.of(ratings)
         timed = ratings.keep(ratings.times >= clock.time_at(MOST_RATINGS / len(ratings)))
         recency = (0.2 + 0.5 ** (clock.ages(timed.times) / 0.15)).astype(np.float32)
@@ -125,3 +132,10 @@ def _cut_off(scores: Floats, most: int) -> float:
             reach += scores[k] >= middle
         low, high = (middle, high) if reach > most else (low, middle)
     return float(high)
+
+
+_chain = partial(Input, reason="next", needs=has_times, stores=(Chain,))
+INPUTS = [
+    _chain("next", NextItem(half_life=1), {"nightly": 0.05, "fresh": 0.7}),
+    _chain("next-wide", NextItem(half_life=4), {"nightly": 0.3, "fresh": 0.7}, builds_on="next"),
+]

@@ -1,4 +1,4 @@
-"""Which items go together, for ratings without times: EASE (Steck, 2019) on the most rated.
+"""`together`, for ratings without times: EASE (Steck, 2019) on the most rated items.
 
 It predicts each item's column from the others by ridge regression, which has the closed form
 B = I − P / diag(P), where P = (XᵀX + λI)⁻¹.
@@ -15,8 +15,8 @@ from propcache import cached_property
 from recsys.compute.arrays import Floats
 from recsys.compute.blocks import map_blocks, row_blocks
 from recsys.dataset.interactions import Interactions
-from recsys.models.contract import Indexed, Items
-from recsys.models.lfm import sample_users
+from recsys.models.checks import check_sparse
+from recsys.models.contract import Indexed, Input, Items
 from recsys.search.sums import Sums
 
 MOST_ITEMS = 2000
@@ -28,6 +28,11 @@ PENALTY = 200
 @dataclass(frozen=True)
 class Links(Indexed):
     weights: sp.csr_array  # items × items
+
+    tag = "links/1"
+
+    def check(self, items: int) -> None:
+        check_sparse(self.weights, items, items)
 
     @cached_property
     def index(self) -> Sums:
@@ -45,7 +50,7 @@ class Links(Indexed):
 class RatedTogether:
     def fit(self, ratings: Interactions, start: Any = None) -> Links:
         items = np.argsort(-ratings.rating_counts, kind="stable")[:MOST_ITEMS]
-        sample = sample_users(ratings, MOST_LIKES)
+        sample = ratings.sample_users(MOST_LIKES)
         chosen = sample.matrix(_interest(sample))[:, items]
 
         def gramian(block: slice) -> Any:
@@ -73,3 +78,14 @@ class RatedTogether:
 def _interest(ratings: Interactions) -> Floats:
     """To rate an item at all shows half the interest of a like."""
     return np.where(ratings.liked, np.float32(1), np.float32(0.5))
+
+
+INPUTS = [
+    Input(
+        "together",
+        RatedTogether(),
+        prior={"random": 1.5},
+        needs=lambda ratings: not ratings.timed,
+        stores=(Links,),
+    )
+]

@@ -2,23 +2,26 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from propcache import cached_property
+from pydantic import Field, PositiveInt
 
 from recsys.compute.arrays import Floats, aligned, starts_of, unit
+from recsys.dataset.columns import ids_of, list_columns
 from recsys.dataset.interactions import Interactions
-from recsys.models.contract import Indexed, Items
+from recsys.models.checks import check_array, check_ids, check_number, check_sparse, demand
+from recsys.models.contract import Indexed, Input, Items
 from recsys.models.known_users import KnownUsers
-from recsys.models.word2vec import Words, train_words
+from recsys.models.word2vec import SkipGram, Words, train_words
 from recsys.search.dots import strongest
 from recsys.search.shortlist import NO_ITEM, Shortlist
 from recsys.search.sums import Sums
-from recsys.settings.models import User2VecSettings
 
 if TYPE_CHECKING:
     from recsys.search.neighbours import Neighbours
@@ -45,7 +48,21 @@ class Pool(Indexed):
     sample: pd.Index  # the users whom gensim saw, and their `words`
     words: Words
 
-    reason = "similar_users"
+    tag = "user2vec/1"
+
+    def check(self, items: int) -> None:
+        demand(
+            type(self.known) is KnownUsers and type(self.words) is Words, "the users are missing"
+        )
+        check_number(self.neighbours, 1, 1000, whole=True)
+        check_array(self.centre, None)
+        users, dimensions = len(self.known.ids), len(self.centre)
+        check_array(self.centroids, 2 * items, dimensions)
+        check_sparse(self.ratings, users, items)
+        check_array(self.folded, users, dimensions)
+        check_array(self.folded if self.trained is None else self.trained, users, dimensions)
+        check_ids(self.sample)
+        check_array(self.words.vectors, len(self.sample), dimensions)
 
     @cached_property
     def index(self) -> Sums:
@@ -88,6 +105,12 @@ class Pool(Indexed):
     def user_vectors(self, users: Neighbourhoods) -> Floats:
         return users.vectors
 
+    def user_tables(self, ids: pa.Array, users: Neighbourhoods, n: int) -> dict[str, pa.Table]:
+        near = users.nearest.first(n)
+        others = ids_of(self.known.ids), near.items
+        columns = list_columns(near.items, similar_user_id=others, score=near.scores)
+        return {"run_similar_users": pa.table({"user_id": ids, **columns})}
+
     def because(self, history: Interactions, users: Neighbourhoods, items: Items) -> Items:
         """The like that draws the user most toward the people who like the item."""
         likes, likers = history.likes, self._of_likers
@@ -108,7 +131,13 @@ class Pool(Indexed):
         )
 
 
-class User2Vec(User2VecSettings):
+class User2Vec(SkipGram):
+    neighbours: Annotated[int, Field(ge=1, le=1000)] = 80
+    budget: PositiveInt = 120_000
+    """Most ratings that gensim trains on. Past it, a sample of users is trained."""
+    pool: PositiveInt = 10_000
+    """Most users from whom neighbours are drawn."""
+
     def fit(self, ratings: Interactions, start: Pool | None = None) -> Pool:
         active = np.random.default_rng(self.seed).permutation(np.flatnonzero(ratings.sizes))
         affordable = np.searchsorted(np.cumsum(ratings.sizes[active]), self.budget, "right")
@@ -169,3 +198,15 @@ def _search_among(vectors: Floats) -> "Neighbours":
     from recsys.search.neighbours import Neighbours
 
     return Neighbours(vectors)
+
+
+INPUTS = [
+    Input(
+        "user2vec",
+        User2Vec(),
+        prior={"nightly": 0.2, "fresh": 0.2, "random": 0.4},
+        reason="similar_users",
+        role="model",
+        stores=(Pool, KnownUsers, Words),
+    )
+]

@@ -5,16 +5,27 @@ from collections.abc import Iterator
 from contextlib import redirect_stderr
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Annotated
 
 import numpy as np
 import scipy.sparse as sp
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from recsys.compute.arrays import Floats
 from recsys.compute.blocks import thread_count
+from recsys.models.checks import check_array
 from recsys.progress import steps
-from recsys.settings.models import User2VecSettings
+from recsys.settings.section import Section
 
 LONGEST_SENTENCE = 10_000  # gensim drops later words without a sign
+
+
+class SkipGram(Section):
+    dimensions: Annotated[int, Field(ge=1, le=1024)] = 100
+    window: Annotated[int, Field(ge=1, le=10_000)] = 20
+    epochs: PositiveInt = 5
+    negatives: PositiveInt = 5
+    seed: NonNegativeInt = 0
 
 
 @dataclass(frozen=True)
@@ -24,8 +35,14 @@ class Words:
     vectors: Floats
     contexts: Floats
 
+    tag = "words/1"
 
-def train_words(members: sp.csr_array, settings: User2VecSettings, start: Words | None) -> Words:
+    def check(self, items: int) -> None:
+        check_array(self.vectors, len(self.contexts), None)
+        check_array(self.contexts, *self.vectors.shape)
+
+
+def train_words(members: sp.csr_array, settings: SkipGram, start: Words | None) -> Words:
     """From users × sentences. With `start`, one more epoch goes on from there."""
     from gensim.models import Word2Vec
 

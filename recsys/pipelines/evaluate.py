@@ -1,7 +1,7 @@
 """`evaluate`: models beside the baselines, on ratings that none of them has seen."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import pandas as pd
 
@@ -13,15 +13,14 @@ from recsys.evaluation.holdout import Split, hold_out
 from recsys.evaluation.judging import lists_for
 from recsys.evaluation.metrics import Metric, measure
 from recsys.models.contract import Model
-from recsys.models.lfm_sgd import has_samples
-from recsys.models.sources import BASELINES, model_named
 from recsys.pipelines.in_memory import as_interactions
 from recsys.pipelines.intake.reading import Rows
 from recsys.progress import stage
-from recsys.publish.run_data import read_inputs
-from recsys.ranking.blend import BLEND
+from recsys.publish.run_data import read_run_data
+from recsys.ranking.blend import BLEND, alone
 from recsys.settings import Settings
-from recsys.training.fitting import K, check_trainable, fit_blends
+from recsys.training.choosing import Chosen, choose_inputs, configured
+from recsys.training.fitting import K, check_trainable, fit_blend
 
 MOST_USERS = 10_000
 
@@ -42,23 +41,26 @@ def evaluate(
     if split not in (None, "time", "random") or not 1 <= k <= 1000:
         raise BadSettings("The split must be time or random, and k from 1 to 1000.")
     every_model = not models and "models" not in settings.model_fields_set
-    models = models or {name: model_named(name, settings) for name in settings.models}
+    inputs = choose_inputs(settings, models)
+    known_inputs = configured(settings).items() if every_model else ()
+    apart = {
+        name: each for name, each in known_inputs if each.role == "model" and name not in inputs
+    }
     with threads(settings.threads):
         if ratings is None:
             with open_store(settings) as store:
-                known = read_inputs(store).ratings
+                known = read_run_data(store).ratings
         else:
             known = as_interactions(ratings, settings)
-        check_trainable(known, models)
-        apart = {"lfm-sgd": model_named("lfm-sgd", settings)} if every_model else {}
-        metrics = _compare(known, models, apart, split, k)
+        check_trainable(known)
+        metrics = _compare(known, inputs, apart, split, k)
     return pd.DataFrame([asdict(metric) for metric in metrics])
 
 
 def _compare(
     ratings: Interactions,
-    models: Mapping[str, Model],
-    apart: Mapping[str, Model],
+    inputs: Chosen,
+    apart: Chosen,
     split: Split | None,
     k: int,
 ) -> list[Metric]:
@@ -71,19 +73,20 @@ def _compare(
             + (" Try --split random." if held.split == "time" else "")
         )
     past = held.past if held.split == "time" else held.past.without_times()
-    fitted = fit_blends(past, models)
-    others = {name: model.fit(past, None) for name, model in apart.items() if has_samples(past)}
+    blend = fit_blend(past, inputs).blend
+    others = {name: each.model.fit(past, None) for name, each in apart.items() if each.needs(past)}
+    names = [BLEND] * (blend.name == BLEND) + [
+        n for n in blend.inputs if inputs[n].role != "signal"
+    ]
     metrics = []
     with stage("Scoring held-out users"):
         for moment, own in cases.items():
             if not len(own):
                 continue
-            blend = fitted.fresh if moment == "fresh" else fitted.nightly
-            names = [BLEND] * (blend.name == BLEND) + [*blend.models]
-            lists = lists_for(blend, own, names + [b for b in BASELINES if b in blend.scorers], k)
+            served = blend.lists["fresh" if moment == "fresh" else "nightly"]
+            lists = lists_for(blend.with_list(BLEND, served), own, names, k)
             for name, scorer in others.items():
-                alone = replace(blend, scorers={name: scorer}, models=(name,), instead=None)
-                lists |= lists_for(alone, own, [name], k)
+                lists |= lists_for(alone(name, scorer, blend.popular), own, [name], k)
             for name, items in lists.items():
                 metrics += measure(name, moment, items, own, past)
     return metrics

@@ -1,5 +1,6 @@
 """`forget`: erases users everywhere, and keeps them from coming back."""
 
+from functools import partial
 from typing import Any
 
 from recsys.db.lookups import as_id
@@ -13,8 +14,9 @@ GIVE_WAY_SECONDS = 0.5
 
 def forget(settings: Settings, *users: object) -> int:
     """Returns the number of ratings erased. A user who is not here yet is kept out too."""
-    from recsys.pipelines.run.serving import scrub
+    from recsys.training.trained import without_users
 
+    scrub = partial(without_users, settings)
     with open_store(settings) as store:
         ids = _ids(store, users)
         return store.write(lambda tx: tx.erasure.forget(ids, scrub), GIVE_WAY_SECONDS)

@@ -9,27 +9,29 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from recsys.compute.arrays import Ints
 from recsys.compute.blocks import threads
 from recsys.data.columns import RATINGS, by_name
 from recsys.data.duplicates import one_per_item, one_per_pair
 from recsys.data.ids import as_id_type
-from recsys.dataset.catalogue import Catalogue
+from recsys.dataset.assembling import assemble
 from recsys.dataset.interactions import Interactions, places_of
 from recsys.errors import BadData, BadSettings, UnknownId
 from recsys.models.contract import HasUserVectors, Model
 from recsys.models.reasons import REASONS
-from recsys.models.sources import model_named
 from recsys.pipelines.intake.reading import Rows, read_items, read_ratings
 from recsys.pipelines.intake.scales import NO_RATINGS, settle_scale
-from recsys.pipelines.run.serving import SPARE
 from recsys.publish.item_rows import item_vectors, main_vectors
-from recsys.ranking.blend import Blend, Recommendations, recommend
-from recsys.ranking.exclusions import Exclusions
+from recsys.ranking.blend import ListSpec
 from recsys.ranking.lists import Lists
+from recsys.ranking.recommending import Recommendations, recommend
+from recsys.ranking.request import Exclusions, Request
 from recsys.ranking.similar_items import similar_items
 from recsys.search.shortlist import NO_ITEM
 from recsys.settings import Settings
-from recsys.training.fitting import Fitted, fit_blends
+from recsys.training.choosing import choose_inputs
+from recsys.training.fitting import Fitted, fit_blend
+from recsys.training.trained import SPARE
 
 COLUMNS = ["user_id", "rank", "item_id", "score", "reason", "because_item_id"]
 
@@ -37,12 +39,11 @@ COLUMNS = ["user_id", "rank", "item_id", "score", "reason", "because_item_id"]
 @dataclass(frozen=True, repr=False)
 class Recommender:
     ratings: Interactions
-    catalogue: Catalogue
     fitted: Fitted
     settings: Settings
 
     def __repr__(self) -> str:
-        models = ", ".join(self.fitted.nightly.models)
+        models = ", ".join(self.fitted.blend.models)
         return f"<Recommender: {models} on {len(self.ratings):,} ratings>"
 
     @property
@@ -57,6 +58,7 @@ class Recommender:
         *,
         model: str | None = None,
         blocked: Collection[Any] = (),
+        among: Collection[Any] | None = None,
     ) -> pd.DataFrame:
         """The columns of `recommendations`, for some users or all. Strangers get popular items."""
         history = self.ratings
@@ -67,15 +69,21 @@ class Recommender:
             stop = np.where(rows < 0, first, history.starts[rows + 1])
             chosen = history.spans(rows, first, stop)
             history = replace(chosen, users=chosen.users.where(rows >= 0, ids))
-        return self._lists(self.fitted.nightly, history, n, model, blocked)
+        return self._lists("nightly", history, n, model, blocked, among)
 
     def recommend_from(
-        self, ratings: Rows, n: int = 10, *, model: str | None = None, blocked: Collection[Any] = ()
+        self,
+        ratings: Rows,
+        n: int = 10,
+        *,
+        model: str | None = None,
+        blocked: Collection[Any] = (),
+        among: Collection[Any] | None = None,
     ) -> pd.DataFrame:
         """As `refresh` does: for users who have just rated, from their whole history."""
         table = one_per_pair(_read(ratings, self.settings))
         history = Interactions.from_table(table, self.ratings.scale).over(self.ratings.items)
-        return self._lists(self.fitted.fresh, history, n, model, blocked)
+        return self._lists("fresh", history, n, model, blocked, among)
 
     def similar_items(self, items: Iterable[Any], n: int = 10) -> pd.DataFrame:
         """The columns of `similar_items`."""
@@ -84,57 +92,69 @@ class Recommender:
         places = places_of(known, ids)
         if (places < 0).any():
             raise UnknownId(f"There is no item {str(ids[places < 0][0])!r}.")
-        blend, nothing = self.fitted.nightly, np.zeros(len(known), bool)
+        blend, nothing = self.fitted.blend, np.zeros(len(known), bool)
         with threads(self.settings.threads):
             near, _ = similar_items(
-                main_vectors(blend), self.ratings.like_counts, self.catalogue,
+                main_vectors(blend), self.ratings.like_counts, self.ratings.catalogue,
                 blend.popular.index, nothing, _length(n), places,
             )  # fmt: skip
         frame = self._frame("item_id", known[places], near, "similar_item_id")
         return frame.drop(columns="because_item_id")
 
     def item_vectors(self, model: str = "lfm") -> pd.DataFrame:
-        vectors = item_vectors(self.fitted.nightly)
+        vectors = item_vectors(self.fitted.blend)
         if model not in vectors:
             raise UnknownId(f"No model {model!r} with item vectors was fitted.")
         return pd.DataFrame(vectors[model], self.ratings.items.rename("item_id"))
 
     def user_vectors(self, model: str = "lfm") -> pd.DataFrame:
-        scorer: Any = self.fitted.nightly.scorers.get(model)
+        scorer = getattr(self.fitted.blend.inputs.get(model), "scorer", None)
         if not isinstance(scorer, HasUserVectors):
             raise UnknownId(f"No model {model!r} with user vectors was fitted.")
         with threads(self.settings.threads):
             blocks = recommend(
-                self.fitted.nightly, self.ratings, Exclusions.of(self.ratings.items), 1,
-                lambda block: scorer.user_vectors(block.opinion(model).users),
+                self.fitted.blend, Request(self.ratings, Exclusions.of(self.ratings.items)), 1,
+                lambda block: scorer.user_vectors(block.scoring(model).users),
             )  # fmt: skip
             return pd.DataFrame(np.vstack(list(blocks)), self.ratings.users.rename("user_id"))
 
     def _lists(
         self,
-        blend: Blend,
+        name: str,
         history: Interactions,
         n: int,
         model: str | None,
         blocked: Collection[Any],
+        among: Collection[Any] | None,
     ) -> pd.DataFrame:
+        blend = self.fitted.blend
         if model not in (None, blend.name, *blend.models):
             raise UnknownId(f"No model {model!r} was fitted. There are: {', '.join(blend.models)}.")
-        if model not in (None, blend.name):
-            blend = replace(blend, instead=model)
-        places = places_of(history.items, _as_ids(blocked))
-        exclusions = Exclusions.of(
-            history.items, history.items[places[places >= 0]], None, self.settings.repeats
+        if model is not None and model != blend.name:
+            blend = blend.with_list(name, ListSpec({model: 1.0}))
+        barred = history.items[self._places(blocked)]
+        request = Request(
+            history, Exclusions.of(history.items, barred, None, self.settings.repeats)
         )
+        if among is not None:
+            places = self._places(among)
+            request = replace(
+                request, candidates=np.broadcast_to(places, (history.shape[0], len(places)))
+            )
 
         def take(block: Recommendations) -> pd.DataFrame:
-            frame = self._frame("user_id", block.history.users, block.served, "item_id")
+            frame = self._frame("user_id", block.history.users, block.served(name), "item_id")
             return frame[frame["rank"] <= n]
 
         with threads(self.settings.threads):
             depth = max(_length(n), self.settings.top_n + SPARE)  # the same candidates as in a run
-            frames = list(recommend(blend, history, exclusions, depth, take))
+            frames = list(recommend(blend, request, depth, take))
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=COLUMNS)
+
+    def _places(self, items: Collection[Any]) -> Ints:
+        """Of those that are known, each once."""
+        places = places_of(self.ratings.items, _as_ids(items))
+        return np.unique(places[places >= 0])
 
     def _frame(self, owner: str, owners: pd.Index, lists: Lists, entry: str) -> pd.DataFrame:
         rows, places = real = np.nonzero(lists.items != NO_ITEM)
@@ -162,28 +182,22 @@ def fit(
 ) -> Recommender:
     """Train on a frame or file of ratings. `items` adds unrated items, and categories."""
     settings = settings or Settings()
-    models = models or {name: model_named(name, settings) for name in settings.models}
+    inputs = choose_inputs(settings, models)
+    with threads(settings.threads):
+        known = as_interactions(ratings, settings, items)
+        return Recommender(known, fit_blend(known, inputs), settings)
+
+
+def as_interactions(ratings: Rows, settings: Settings, items: Rows | None = None) -> Interactions:
     table = _read(ratings, settings)
     listed = table.select(["item_id"])[:0] if items is None else read_items(items, settings)
-    textual = any(pa.types.is_string(rows["item_id"].type) for rows in (table, listed))
-    if textual:
+    if any(pa.types.is_string(rows["item_id"].type) for rows in (table, listed)):
         table, listed = _as_text(table, "item_id"), _as_text(listed, "item_id")
     described = one_per_item(listed).to_pandas()
     described = described.reindex(columns=["item_id", "title", "year", "categories"])
     pairs = described.explode("categories").rename(columns={"categories": "category"})
-    with threads(settings.threads):
-        known = _interactions(table, settings, pd.Index(described["item_id"]))
-        catalogue = Catalogue.of(known.items, described, pairs.dropna(subset="category"))
-        return Recommender(known, catalogue, fit_blends(known, models), settings)
-
-
-def as_interactions(ratings: Rows, settings: Settings) -> Interactions:
-    return _interactions(read_ratings(ratings, settings), settings, None)
-
-
-def _interactions(table: pa.Table, settings: Settings, catalogue: pd.Index | None) -> Interactions:
     scale = settle_scale(table, settings).scale or NO_RATINGS
-    return Interactions.from_table(one_per_pair(table), scale, catalogue)
+    return assemble(one_per_pair(table), scale, described, pairs.dropna(subset="category"))
 
 
 def _read(ratings: Rows, settings: Settings) -> pa.Table:

@@ -1,7 +1,8 @@
 """`refresh`, the frequent job: new lists for changed users, from the live run's models."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recsys.db import inputs, retention
 from recsys.db.leases import Lease, leased
@@ -12,6 +13,9 @@ from recsys.progress import log_run
 from recsys.publish.open_run import tidying
 from recsys.settings import Settings
 
+if TYPE_CHECKING:
+    from recsys.models.contract import Model
+
 
 @dataclass(frozen=True)
 class Refreshed:
@@ -19,7 +23,12 @@ class Refreshed:
     users: int
 
 
-def refresh(settings: Settings) -> Refreshed:
+def refresh(settings: Settings, models: Mapping[str, "Model"] | None = None) -> Refreshed:
+    """`models` name those of your own that the run holds, if the setting of that name does not."""
+    if models:
+        from recsys.training.classes import allow
+
+        allow(models.values())
     with open_store(settings) as store:
         with leased(store, "refresh") as lease:
             fault = _mirror_newest(store) if settings.source else None
@@ -46,8 +55,8 @@ def _mirror_newest(store: Store) -> RecsysError | None:
 def _refresh_live_run(lease: Lease) -> Refreshed:
     # Most minutes have nothing to do, and should not pay for these.
     from recsys.compute.blocks import threads
-    from recsys.models.packing import unpack
     from recsys.publish.refreshing import refresh_changed
+    from recsys.training.trained import from_bytes
 
     store = lease.store
 
@@ -60,9 +69,9 @@ def _refresh_live_run(lease: Lease) -> Refreshed:
     with threads(store.settings.threads), log_run(run_id):
         if not stored:
             raise BadModel(f"Run {run_id} has no stored models any more. Run `recsys train`.")
-        serving = unpack(stored)
+        trained = from_bytes(stored, store.settings)
         del stored
-        return Refreshed(run_id, refresh_changed(lease, run_id, serving, forgotten))
+        return Refreshed(run_id, refresh_changed(lease, run_id, trained, forgotten))
 
 
 def _live_run(tx: Transaction) -> tuple[int, bool]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,17 +18,19 @@ from recsys.errors import Rejected
 from recsys.evaluation import gate
 from recsys.evaluation.metrics import Metric, variety
 from recsys.models.contract import Model
-from recsys.models.sources import model_named
 from recsys.pipelines.history import Run, describe
-from recsys.pipelines.run.serving import Serving, scrub
 from recsys.progress import Timings
 from recsys.publish.open_run import open_run
 from recsys.publish.refreshing import refresh_changed
-from recsys.publish.run_data import Inputs, read_inputs
+from recsys.publish.run_data import RunData, read_run_data
 from recsys.publish.writing import write_results
-from recsys.ranking.blend import recommend
+from recsys.ranking.recommending import recommend
+from recsys.ranking.request import Request
 from recsys.settings import Settings
-from recsys.training.fitting import Fitted, K, fit_blends
+from recsys.training.choosing import choose_inputs
+from recsys.training.classes import allow
+from recsys.training.fitting import Choices, Fitted, K, fit_blend
+from recsys.training.trained import Trained, without_users
 
 log = logging.getLogger("recsys")
 USERS_SAMPLED = 2000  # for the variety of the lists
@@ -37,7 +40,8 @@ def train(
     settings: Settings, models: Mapping[str, Model] | None = None, *, force: bool = False
 ) -> Run:
     """`models` stand in for the setting of that name. `force` publishes whatever the gate says."""
-    models = models or {name: model_named(name, settings) for name in settings.models}
+    inputs = choose_inputs(settings, models)
+    allow(models.values() if models else ())
     to_mirror = False
     if settings.source:
         from recsys.pipelines import mirror
@@ -48,24 +52,24 @@ def train(
             if to_mirror:
                 mirror.before_train(lease, force)
             recent, choices = store.read(_recent_runs)
-            data = read_inputs(store)
+            data = read_run_data(store)
             counts = _counts(data.ratings)
             lease.write(lambda tx: tx.runs.note(run_id, **counts))
             _pass_gate(gate.shrank(len(data.ratings), recent), force)
 
-            fitted = fit_blends(data.ratings, models, choices)
+            fitted = fit_blend(data.ratings, inputs, choices)
             outcome = _outcome(fitted, data)
             _note_outcome(lease, run_id, fitted, outcome)
             _pass_gate(gate.objection(outcome, recent), force)
 
-            serving = _serving(fitted, data, settings)
-            write_results(lease, run_id, serving, data)
-            refresh_changed(lease, run_id, serving, data.forgotten)
+            trained = _trained(fitted, data, settings)
+            write_results(lease, run_id, trained, data)
+            refresh_changed(lease, run_id, trained, data.forgotten)
             store.write(lambda tx: _publish(lease, tx, run_id, data, timings))
         return store.read(lambda tx: describe(tx, run_id))
 
 
-def _recent_runs(tx: Transaction) -> tuple[list[gate.Outcome], dict[str, tuple[float, float]]]:
+def _recent_runs(tx: Transaction) -> tuple[list[gate.Outcome], Choices]:
     """What the gate compares with, and the live run's tuned values."""
     recent = tx.runs.comparable(gate.RUNS_COMPARED)
     outcomes = [
@@ -77,8 +81,7 @@ def _recent_runs(tx: Transaction) -> tuple[list[gate.Outcome], dict[str, tuple[f
         )
         for run in recent
     ]
-    tuned = recent[0].learned["tuned"] if recent else {}
-    return outcomes, {name: (v["weight"], v["penalty"]) for name, v in tuned.items()}
+    return outcomes, recent[0].learned["tuned"] if recent else {}
 
 
 def _counts(ratings: Interactions) -> dict[str, Any]:
@@ -91,11 +94,12 @@ def _counts(ratings: Interactions) -> dict[str, Any]:
     }
 
 
-def _outcome(fitted: Fitted, data: Inputs) -> gate.Outcome:
+def _outcome(fitted: Fitted, data: RunData) -> gate.Outcome:
     sample = data.ratings.rows(slice(None, None, -(-data.ratings.shape[0] // USERS_SAMPLED)))
-    tops = recommend(fitted.nightly, sample, data.exclusions, K, lambda block: block.served.items)
+    request = Request(sample, data.exclusions)
+    tops = recommend(fitted.blend, request, K, lambda block: block.served("nightly").items)
     return gate.Outcome(
-        fitted.nightly.name, len(data.ratings), variety(np.vstack(list(tops))), fitted.metrics
+        fitted.blend.name, len(data.ratings), variety(np.vstack(list(tops))), fitted.metrics
     )
 
 
@@ -110,26 +114,22 @@ def _pass_gate(objection: str | None, force: bool) -> None:
 
 
 def _note_outcome(lease: Lease, run_id: int, fitted: Fitted, outcome: gate.Outcome) -> None:
-    learned = {
-        "tuned": {name: {"weight": w, "penalty": p} for name, (w, p) in fitted.choices.items()},
-        **{
-            moment: {"weights": blend.weights, "served_instead": blend.instead}
-            for moment, blend in (("nightly", fitted.nightly), ("fresh", fitted.fresh))
-            if len(blend.models) > 1
-        },
+    lists = fitted.blend.lists if len(fitted.blend.models) > 1 else {}
+    learned = {"tuned": fitted.choices} | {
+        name: {"weights": s.weights} for name, s in lists.items()
     }
     metrics = [asdict(metric) for metric in fitted.metrics]
     facts = {"served_model": outcome.model, "variety": outcome.variety, "learned": learned}
     lease.write(lambda tx: tx.runs.note(run_id, metrics, **facts))
 
 
-def _serving(fitted: Fitted, data: Inputs, settings: Settings) -> Serving:
+def _trained(fitted: Fitted, data: RunData, settings: Settings) -> Trained:
     ratings = data.ratings
-    return Serving(
+    return Trained(
         items=ratings.items,
-        scale=ratings.scale,
-        nightly=fitted.nightly,
-        fresh=fitted.fresh,
+        top=ratings.scale.top,
+        like_threshold=ratings.scale.like_threshold,
+        blend=fitted.blend,
         newest=min(int(ratings.times.max()), data.read_at),
         blocked=data.exclusions.blocked,
         top_n=settings.top_n,
@@ -138,8 +138,10 @@ def _serving(fitted: Fitted, data: Inputs, settings: Settings) -> Serving:
     )
 
 
-def _publish(lease: Lease, tx: Transaction, run_id: int, data: Inputs, timings: Timings) -> None:
-    tx.erasure.honour_tombstones(run_id, data.forgotten, scrub)
+def _publish(lease: Lease, tx: Transaction, run_id: int, data: RunData, timings: Timings) -> None:
+    tx.erasure.honour_tombstones(
+        run_id, data.forgotten, partial(without_users, lease.store.settings)
+    )
     if tx.runs.find(run_id).status == "published":  # an earlier attempt did commit
         return
     lease.confirm(tx)

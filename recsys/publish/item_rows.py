@@ -6,19 +6,21 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.compute.arrays import Floats, Ints
-from recsys.dataset.catalogue import Catalogue
+from recsys.dataset.columns import ids_of, list_columns, vector_column
 from recsys.dataset.interactions import Interactions
-from recsys.pipelines.run.serving import SPARE, Serving
-from recsys.publish.columns import ids_of, list_columns, vector_column
+from recsys.models.contract import PublishesItems
 from recsys.ranking.blend import Blend
+from recsys.ranking.by_category import popular_by_category
 from recsys.ranking.lists import Lists
-from recsys.ranking.popular import popular_by_category
 from recsys.ranking.topics import NO_TOPIC, find_topics
 from recsys.search.shortlist import NO_ITEM
+from recsys.training.trained import SPARE, Trained
 
 
 def item_vectors(blend: Blend) -> dict[str, Floats]:
-    found = {name: getattr(blend.scorers[name], "item_vectors", None) for name in blend.models}
+    found = {
+        name: getattr(blend.inputs[name].scorer, "item_vectors", None) for name in blend.models
+    }
     return {name: vectors for name, vectors in found.items() if vectors is not None}
 
 
@@ -30,16 +32,19 @@ def main_vectors(blend: Blend) -> Floats | None:
 
 
 def item_rows(
-    serving: Serving,
+    trained: Trained,
     ratings: Interactions,
-    catalogue: Catalogue,
     near: Lists,
     shown: Ints,
     most_topics: int,
 ) -> Iterator[tuple[str, pa.Table]]:
     """`near` are the similar items, and `shown` says in how many users' lists each item is."""
-    blend, ids, likes = serving.nightly, ids_of(ratings.items), ratings.like_counts
-    popular, vectors = blend.popular.index, main_vectors(blend)
+    blend, ids, likes = trained.blend, ids_of(ratings.items), ratings.like_counts
+    popular, vectors, catalogue = blend.popular.index, main_vectors(blend), ratings.catalogue
+
+    for each in blend.inputs.values():
+        if isinstance(each.scorer, PublishesItems):
+            yield from each.scorer.item_tables(ids, trained.similar_n + SPARE).items()
 
     for model, own in item_vectors(blend).items():
         columns = {"model": pa.repeat(model, len(ids)), "vector": vector_column(own)}
@@ -50,7 +55,7 @@ def item_rows(
     )
     yield "run_similar_items", pa.table({"item_id": ids, **columns})
 
-    best = popular_by_category(catalogue, popular.scores, serving.blocked, serving.top_n + SPARE)
+    best = popular_by_category(catalogue, popular.scores, trained.blocked, trained.top_n + SPARE)
     rows, places = np.nonzero(best.items != NO_ITEM)
     columns = {
         "category": pa.array(catalogue.category_names[rows].tolist(), pa.string()),
@@ -60,7 +65,7 @@ def item_rows(
     }
     yield "run_category_lists", pa.table(columns)
 
-    topics = find_topics(vectors, likes, catalogue, serving.blocked, most_topics)
+    topics = find_topics(vectors, likes, catalogue, trained.blocked, most_topics)
     sizes = np.bincount(topics.of_items, minlength=1)[1:]
     labels = pa.array(topics.labels, pa.string())
     yield (

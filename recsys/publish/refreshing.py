@@ -1,6 +1,7 @@
 """Gives a run new lists for the users who have changed since it last heard of them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,16 @@ from recsys.db import inputs, results
 from recsys.db.leases import Lease
 from recsys.db.transaction import Transaction
 from recsys.errors import TryLater
-from recsys.pipelines.run.serving import Serving, scrub
 from recsys.progress import stage
-from recsys.ranking.exclusions import Exclusions
+from recsys.publish.user_rows import user_rows
+from recsys.ranking.request import Exclusions, Request
+from recsys.training.trained import Trained, without_users
 
 USERS_AT_ONCE = 2048  # in one transaction, behind which `forget` and `rollback` may have to queue
 
 
-def refresh_changed(lease: Lease, run_id: int, serving: Serving, forgotten: frozenset[Any]) -> int:
-    """`forgotten` are the users whom `serving` is known not to hold. Returns how many changed."""
+def refresh_changed(lease: Lease, run_id: int, trained: Trained, forgotten: frozenset[Any]) -> int:
+    """`forgotten` are the users whom `trained` is known not to hold. Returns how many changed."""
     store = lease.store
     batch = store.write(lambda tx: tx.changes.claim_batch())
 
@@ -34,7 +36,7 @@ def refresh_changed(lease: Lease, run_id: int, serving: Serving, forgotten: froz
     if users:
         with stage("Refreshing users' lists", len(users)) as refreshing:
             for block in row_blocks(len(users), USERS_AT_ONCE):
-                _refresh(lease, run_id, serving, users[block], forgotten)
+                _refresh(lease, run_id, trained, users[block], forgotten)
                 refreshing.advance(len(users[block]))
 
     def finish(tx: Transaction) -> None:
@@ -46,20 +48,21 @@ def refresh_changed(lease: Lease, run_id: int, serving: Serving, forgotten: froz
 
 
 def _refresh(
-    lease: Lease, run_id: int, serving: Serving, users: Sequence[Any], forgotten: frozenset[Any]
+    lease: Lease, run_id: int, trained: Trained, users: Sequence[Any], forgotten: frozenset[Any]
 ) -> None:
     """A user who has no ratings any more is left with no list."""
     store, batches = lease.store, []
     found = store.read(lambda tx: tx.inputs.histories(users))
     if len(found.ratings):
-        history = Interactions.from_table(found.ratings, serving.scale)
-        active, history = serving.has_just_rated(history), history.over(serving.items)
-        exclusions = Exclusions.of(serving.items, found.blocked, found.hidden, serving.repeats)
-        for blend, chosen in ((serving.fresh, active), (serving.nightly, ~active)):
-            for rows, _, _ in serving.rows_for(
-                blend, history.rows(np.flatnonzero(chosen)), exclusions
-            ):
+        history = Interactions.from_table(found.ratings, trained.scale)
+        active, history = trained.has_just_rated(history), history.over(trained.items)
+        exclusions = Exclusions.of(trained.items, found.blocked, found.hidden, trained.repeats)
+        for name, chosen in (("fresh", active), ("nightly", ~active)):
+            request = Request(history.rows(np.flatnonzero(chosen)), exclusions)
+            for rows, _, _ in user_rows(trained, name, request):
                 batches += results.pack(store, run_id, rows, fresh=True)
+
+    scrub = partial(without_users, store.settings)
 
     def replace(tx: Transaction) -> None:
         tx.state.lock()

@@ -5,10 +5,9 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
-from recsys.dataset.catalogue import Catalogue
+from recsys.dataset.assembling import assemble
 from recsys.dataset.interactions import Interactions
 from recsys.db import inputs
 from recsys.db.state import Settled
@@ -17,15 +16,14 @@ from recsys.db.transaction import Transaction
 from recsys.errors import BadData
 from recsys.pipelines.intake.scales import NO_RATINGS, settle_scale
 from recsys.progress import stage
-from recsys.ranking.exclusions import Exclusions
+from recsys.ranking.request import Exclusions
 
 log = logging.getLogger("recsys")
 
 
 @dataclass(frozen=True)
-class Inputs:
+class RunData:
     ratings: Interactions
-    catalogue: Catalogue
     exclusions: Exclusions
     settled: Settled
     forgotten: frozenset[Any]
@@ -33,7 +31,7 @@ class Inputs:
     read_at: int  # epoch seconds
 
 
-def read_inputs(store: Store) -> Inputs:
+def read_run_data(store: Store) -> RunData:
     def read(tx: Transaction) -> Any:
         histories = tx.inputs.histories()
         return histories, tx.inputs.catalogue(), tx.state.scale()
@@ -44,13 +42,11 @@ def read_inputs(store: Store) -> Inputs:
         if not len(histories.ratings):
             raise BadData(f"The table ratings in {store} is empty. Run `recsys load` first.")
         settled = settle_scale(histories.ratings, settings, before)
-        listed = pd.Index(described["item_id"])
-        ratings = Interactions.from_table(histories.ratings, settled.scale or NO_RATINGS, listed)
+        ratings = assemble(histories.ratings, settled.scale or NO_RATINGS, described, categories)
     if settled.scale != before.scale:
         log.info("From now on, %s.", settled.scale)
-    found = Inputs(
+    found = RunData(
         ratings,
-        Catalogue.of(ratings.items, described, categories),
         Exclusions.of(ratings.items, histories.blocked, histories.hidden, settings.repeats),
         settled,
         histories.forgotten,

@@ -10,17 +10,17 @@ import pyarrow as pa
 from recsys.compute.arrays import Flags, Ints
 from recsys.dashboard import figures
 from recsys.dashboard.figures import TOP
+from recsys.dataset.columns import ids_of
 from recsys.dataset.interactions import Interactions
 from recsys.db import results, runs
 from recsys.db.leases import Lease
 from recsys.db.transaction import Transaction
 from recsys.models.reasons import REASONS
-from recsys.pipelines.run.serving import Serving
 from recsys.progress import stage
-from recsys.publish.columns import ids_of
-from recsys.publish.run_data import Inputs
+from recsys.publish.run_data import RunData
 from recsys.ranking.lists import Lists
 from recsys.search.shortlist import NO_ITEM
+from recsys.training.trained import Trained
 
 # Reading stored lists back is what costs time, so these figures take at most so many users.
 USERS_COMPARED = 2000
@@ -28,8 +28,8 @@ USERS_SCORED = 10_000
 
 
 class Summary:
-    def __init__(self, serving: Serving, data: Inputs) -> None:
-        self._serving, self._data, self._ratings = serving, data, data.ratings
+    def __init__(self, trained: Trained, data: RunData) -> None:
+        self._trained, self._ratings = trained, data.ratings
         self.shown = np.zeros(len(data.ratings.items), np.int32)  # in how many lists each item is
         self._reasons = np.zeros(len(REASONS), np.int64)
         self._compared = _sample(np.arange(len(data.ratings.users), dtype=np.int32), USERS_COMPARED)
@@ -56,12 +56,12 @@ class Summary:
                 "items_recommended": int(np.count_nonzero(self.shown)),
                 **change,
             }
-            mixes = figures.mixes(self.shown, self._reasons, ratings, self._data.catalogue)
+            mixes = figures.mixes(self.shown, self._reasons, ratings, ratings.catalogue)
             lease.write(
                 lambda tx: tx.summaries.write(run_id, summary, [*map(asdict, mixes)], outcome)
             )
-            if self._serving.blocked.any():
-                blocked = pa.table({"item_id": ids_of(ratings.items[self._serving.blocked])})
+            if self._trained.blocked.any():
+                blocked = pa.table({"item_id": ids_of(ratings.items[self._trained.blocked])})
                 results.write(lease, run_id, [[("run_blocked_items", blocked)]])
 
     def _change(self, tx: Transaction) -> dict[str, Any]:

@@ -5,38 +5,41 @@ from collections.abc import Iterator
 from recsys.compute.blocks import row_blocks
 from recsys.db import results
 from recsys.db.leases import Lease
-from recsys.models import packing
-from recsys.pipelines.run.serving import SPARE, Serving
 from recsys.progress import stage
 from recsys.publish.item_rows import item_rows, main_vectors
-from recsys.publish.run_data import Inputs
+from recsys.publish.run_data import RunData
 from recsys.publish.summary import Summary
+from recsys.publish.user_rows import user_rows
+from recsys.ranking.request import Request
 from recsys.ranking.similar_items import similar_items
+from recsys.training.trained import SPARE, Trained, to_bytes
 
 ITEM_ROWS_AT_ONCE = 2048
 
 
-def write_results(lease: Lease, run_id: int, serving: Serving, data: Inputs) -> None:
+def write_results(lease: Lease, run_id: int, trained: Trained, data: RunData) -> None:
     store, ratings = lease.store, data.ratings
     with stage("Storing the models"):
-        results.write(lease, run_id, [list(results.model_rows(packing.pack(serving)))])
-    summary = Summary(serving, data)
+        results.write(lease, run_id, [list(results.model_rows(to_bytes(trained, store.settings)))])
+    summary = Summary(trained, data)
     with stage("Writing users' lists", len(ratings.users)) as writing:
 
-        def user_rows() -> Iterator[results.Rows]:
-            for rows, history, lists in serving.rows_for(serving.nightly, ratings, data.exclusions):
+        def summed_up() -> Iterator[results.Rows]:
+            for rows, history, lists in user_rows(
+                trained, "nightly", Request(ratings, data.exclusions)
+            ):
                 summary.add(history, lists)
                 writing.advance(len(history.users))
                 yield rows
 
-        results.write(lease, run_id, user_rows())
+        results.write(lease, run_id, summed_up())
     with stage("Writing items' lists"):
-        blend, topics = serving.nightly, store.settings.topics
+        blend, topics = trained.blend, store.settings.topics
         near, recall = similar_items(
-            main_vectors(blend), ratings.like_counts, data.catalogue, blend.popular.index,
-            serving.blocked, serving.similar_n + SPARE,
+            main_vectors(blend), ratings.like_counts, ratings.catalogue, blend.popular.index,
+            trained.blocked, trained.similar_n + SPARE,
         )  # fmt: skip
-        tables = item_rows(serving, ratings, data.catalogue, near, summary.shown, topics)
+        tables = item_rows(trained, ratings, near, summary.shown, topics)
         blocks = (
             [(name, table[block])]
             for name, table in tables

@@ -1,95 +1,99 @@
-"""The one path from fitted models to users' lists."""
+"""Fitted inputs, and the lists that are made of them."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol
 
-import numpy as np
-from propcache import cached_property
-
-from recsys.compute.blocks import row_blocks
-from recsys.compute.workers import workers
+from recsys.compute.arrays import Floats, Ints
 from recsys.dataset.interactions import Interactions
-from recsys.models.contract import Indexed, Scorer
-from recsys.models.popularity import ItemScores
-from recsys.ranking.candidates import PAR, Candidates
-from recsys.ranking.exclusions import Exclusions
-from recsys.ranking.lists import Lists
-from recsys.ranking.opinion import Opinion
+from recsys.models.checks import check_number, demand
+from recsys.models.contract import Scorer
+from recsys.models.popular import ItemScores
+from recsys.models.reasons import REASONS
 
 BLEND = "blend"
-USERS_AT_ONCE = 1024
-SCORES_AT_ONCE = 1 << 23  # from a scorer that scores every item
 
-Result = TypeVar("Result")
+
+@dataclass(frozen=True)
+class FittedInput:
+    """A scorer, with those parts of its `Input` that making a list needs."""
+
+    scorer: Scorer
+    default_reason: str | None = "taste"
+    personal: bool = True
+    repels: bool = False
+    own_list: bool = True
+
+    tag = "input/1"
+
+    def check(self, items: int) -> None:
+        demand(
+            hasattr(self.scorer, "embed") and hasattr(self.scorer, "score"), "a scorer is missing"
+        )
+        demand(self.reason is None or self.reason in REASONS, "a reason is unknown")
+        flags = self.personal, self.repels, self.own_list
+        demand(all(type(flag) is bool for flag in flags), "an input is incomplete")
+
+    @property
+    def reason(self) -> str | None:
+        """A user's scorer may state its own."""
+        return getattr(self.scorer, "reason", self.default_reason)
+
+
+class Reranker(Protocol):
+    def rescore(self, history: Interactions, items: Ints, scores: Floats, n: int) -> Floats:
+        """New scores for users × k candidates, of which the best n are listed. −∞ stays so."""
+
+
+@dataclass(frozen=True)
+class ListSpec:
+    """With one weight, the list is that input's own, with its own scores."""
+
+    weights: Mapping[str, float]
+    rerankers: tuple[Reranker, ...] = ()
+
+    tag = "list/1"
+
+    def check(self, items: int) -> None:
+        for weight in self.weights.values():
+            check_number(weight, -1e6, 1e6)
+        usable = type(self.rerankers) is tuple and all(
+            hasattr(r, "rescore") for r in self.rerankers
+        )
+        demand(usable, "a re-ranker is missing")
 
 
 @dataclass(frozen=True)
 class Blend:
     """One model alone is a blend of one."""
 
-    scorers: Mapping[str, Scorer]  # every source
-    models: tuple[str, ...]  # the sources that have lists of their own
+    inputs: Mapping[str, FittedInput]
+    models: tuple[str, ...]  # the inputs that the user chose
     popular: ItemScores  # fills short lists
-    weights: Mapping[str, float] = field(default_factory=dict)  # the ranker's, for each source
-    instead: str | None = None  # the source that is served, if not the ranker's list
+    lists: Mapping[str, ListSpec]
+
+    tag = "blend/1"
+
+    def check(self, items: int) -> None:
+        inputs = self.inputs
+        named = all(type(n) is str and type(each) is FittedInput for n, each in inputs.items())
+        demand(named and type(self.popular) is ItemScores, "an input is missing")
+        distinct = type(self.models) is tuple and len(set(self.models)) == len(self.models) > 0
+        demand(distinct and inputs.keys() >= set(self.models), "a model is missing")
+        for spec in self.lists.values():
+            known = type(spec) is ListSpec and inputs.keys() >= spec.weights.keys()
+            demand(known and len(spec.weights), "a list lacks an input")
+            demand(
+                len(spec.weights) == 1 or any(inputs[n].reason for n in spec.weights), "no reason"
+            )
 
     @property
     def name(self) -> str:
         return BLEND if len(self.models) > 1 else self.models[0]
 
-
-class Recommendations:
-    """For a block of users. Each source is asked once, and only when a list needs it."""
-
-    def __init__(self, blend: Blend, history: Interactions, exclusions: Exclusions, n: int) -> None:
-        self.blend, self.history, self.n = blend, history, n
-        self.excluded = exclusions.for_users(history)
-        self._opinions: dict[str, Opinion] = {}
-
-    def opinion(self, source: str) -> Opinion:
-        if source not in self._opinions:
-            whole = source in self.blend.models or source == self.blend.instead
-            depth = max(self.n if whole else self.n // 3, PAR)
-            scorer = self.blend.scorers[source]
-            self._opinions[source] = Opinion(source, scorer, self.history, self.excluded, depth)
-        return self._opinions[source]
-
-    @cached_property
-    def candidates(self) -> Candidates:
-        return Candidates.of([self.opinion(source) for source in self.blend.scorers])
-
-    @cached_property
-    def served(self) -> Lists:
-        """The list to show, with its reasons."""
-        if len(self.blend.models) > 1 and not self.blend.instead:
-            weights = [self.blend.weights[source] for source in self.blend.scorers]
-            return self._full(self.candidates.ranked(np.array(weights, np.float32), self.n))
-        opinion = self.opinion(self.blend.instead or self.blend.models[0])
-        lists = Lists.of(opinion.best.first(self.n), opinion.reason or "popular")
-        lists.because[:] = opinion.because(lists.items)
-        return self._full(lists)
-
-    def of(self, source: str, n: int) -> Lists:
-        """One source's own list."""
-        opinion = self.opinion(source)
-        return self._full(Lists.of(opinion.best.first(n), opinion.reason or "popular"))
-
-    def _full(self, lists: Lists) -> Lists:
-        lists.top_up(self.blend.popular.index, self.excluded)
-        return lists
+    def with_list(self, name: str, spec: ListSpec) -> "Blend":
+        return replace(self, lists={**self.lists, name: spec})
 
 
-def recommend(
-    blend: Blend,
-    history: Interactions,
-    exclusions: Exclusions,
-    n: int,
-    take: Callable[[Recommendations], Result],
-) -> Iterator[Result]:
-    """Yield what `take` wants of each block of users, in order; blocks run in parallel."""
-    size = USERS_AT_ONCE
-    if not all(isinstance(scorer, Indexed) for scorer in blend.scorers.values()):
-        size = min(size, max(1, SCORES_AT_ONCE // len(history.items)))
-    blocks = ((history.rows(block),) for block in row_blocks(len(history.users), size))
-    return workers().map(lambda own: take(Recommendations(blend, own, exclusions, n)), blocks)
+def alone(name: str, scorer: Scorer, popular: ItemScores) -> Blend:
+    return Blend({name: FittedInput(scorer)}, (name,), popular, {})

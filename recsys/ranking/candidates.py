@@ -1,6 +1,5 @@
-"""The items that any source put forward, and what every source thinks of them."""
+"""The items that any input put forward, and what every input thinks of them."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,53 +8,59 @@ from recsys.compute.arrays import Floats, Ints
 from recsys.compute.kernels import kernel
 from recsys.models.reasons import REASONS
 from recsys.ranking.lists import Lists
-from recsys.ranking.opinion import Opinion
-from recsys.search.shortlist import NO_ITEM, best_of
+from recsys.ranking.scoring import Scoring
+from recsys.search.shortlist import NO_ITEM, Shortlist
 
-PAR = 20  # a source's score is measured against that of the user's 20th best item
+PAR = 20  # an input's score is measured against that of the user's 20th best item
 SOFTNESS = 0.25
 
 
 @dataclass(frozen=True)
 class Candidates:
-    opinions: list[Opinion]
+    scorings: list[Scoring]
     items: Ints  # users × k, padded with NO_ITEM
-    features: Floats  # sources × users × k: log(1 + strength / SOFTNESS)
+    features: Floats  # inputs × users × k: log(1 + |strength| / SOFTNESS), with the strength's sign
 
     @classmethod
-    def of(cls, opinions: Collection[Opinion]) -> "Candidates":
-        named = np.hstack([opinion.best.items for opinion in opinions if opinion.reason])
-        items = _distinct(named, len(next(iter(opinions)).excluded.blocked))
+    def of(cls, scorings: list[Scoring], items: Ints | None = None) -> "Candidates":
+        """`items` stand in for those that the inputs would put forward."""
+        if items is None:
+            named = np.hstack([each.best.items for each in scorings if each.input.reason])
+            items = _distinct(named, len(scorings[0].excluded.blocked))
         valid = np.maximum(items, 0)
-        features = np.empty((len(opinions), *items.shape), np.float32)
-        for feature, opinion in zip(features, opinions, strict=True):
-            np.log(opinion.strengths(valid, PAR) / np.float32(SOFTNESS) + 1, out=feature)
-        return cls(list(opinions), items, features)
+        features = np.empty((len(scorings), *items.shape), np.float32)
+        for feature, scoring in zip(features, scorings, strict=True):
+            strengths = scoring.strengths(valid, PAR) / np.float32(SOFTNESS)
+            if scoring.input.repels:
+                np.copysign(np.log(np.abs(strengths) + 1), strengths, out=feature)
+            else:
+                np.log(strengths + 1, out=feature)
+        return cls(scorings, items, features)
 
-    def ranked(self, weights: Floats, n: int) -> Lists:
+    def scores(self, weights: Floats) -> Floats:
+        """−∞ leaves a place to popular items. It is for an item that no input with a reason speaks
+        for, and for every item of a user about whom no input knows anything."""
         scores = np.tensordot(weights, self.features, 1)
-        # Left out, for popular items to fill in: an item that no source with a reason speaks for,
-        # and every item of a user about whom no source knows anything.
-        explaining = (weights > 0) & [bool(opinion.reason) for opinion in self.opinions]
-        unexplained = np.tensordot(explaining.astype(np.float32), self.features, 1) == 0
-        known = [o.best.items[:, 0] != NO_ITEM for o in self.opinions if o.is_personal]
-        scores[(self.items == NO_ITEM) | unexplained | ~np.any(known, axis=0)[:, None]] = -np.inf
-        best = best_of(scores, self.items, n)
-        lists = Lists.of(best, "popular")
-        self._explain(lists, weights)
-        return lists
+        explaining = (weights > 0) & [bool(each.input.reason) for each in self.scorings]
+        unexplained = np.tensordot(explaining.astype(np.float32), self.features, 1) <= 0
+        known = [each.best.items[:, 0] != NO_ITEM for each in self.scorings if each.input.personal]
+        strangers = ~np.any(known, axis=0)[:, None] if known else False
+        scores[(self.items == NO_ITEM) | unexplained | strangers] = -np.inf
+        return scores
 
-    def _explain(self, lists: Lists, weights: Floats) -> None:
-        """The reason is the one whose sources add most to the score; the source that adds most
+    def explained(self, best: Shortlist, weights: Floats) -> Lists:
+        """The reason is the one whose inputs add most to the score; the input that adds most
         among those names the like."""
-        reasons = np.array([REASONS.index(o.reason) if o.reason else -1 for o in self.opinions])
-        sources = _main_sources(self.items, self.features, weights, reasons, lists.items)
-        for source, opinion in enumerate(self.opinions):
-            own = sources == source
+        lists, named = Lists.of(best, "popular"), [each.input.reason for each in self.scorings]
+        reasons = np.array([REASONS.index(reason) if reason else -1 for reason in named])
+        main = _main_inputs(self.items, self.features, weights, reasons, lists.items)
+        for place, scoring in enumerate(self.scorings):
+            own = main == place
             if own.any():
-                because = opinion.because(np.where(own, lists.items, NO_ITEM))
+                because = scoring.because(np.where(own, lists.items, NO_ITEM))
                 np.copyto(lists.because, because, where=own)
-                np.copyto(lists.reasons, np.int16(reasons[source]), where=own)
+                np.copyto(lists.reasons, np.int16(reasons[place]), where=own)
+        return lists
 
 
 @kernel
@@ -73,12 +78,12 @@ def _distinct(named: Ints, item_count: int) -> Ints:
 
 
 @kernel
-def _main_sources(
+def _main_inputs(
     candidates: Ints, features: Floats, weights: Floats, reasons: Ints, listed: Ints
 ) -> Ints:
-    """For each listed item, the source that explains it; −1 if none adds anything."""
+    """For each listed item, the input that explains it; −1 if none adds anything."""
     main, place = np.full(listed.shape, -1, np.int32), np.empty(candidates.max() + 2, np.int32)
-    totals = np.empty(reasons.max() + 2, np.float32)  # the last is for sources without a reason
+    totals = np.empty(reasons.max() + 2, np.float32)  # the last is for inputs without a reason
     for user in range(len(listed)):
         for k, item in enumerate(candidates[user]):
             place[item] = k
@@ -86,15 +91,15 @@ def _main_sources(
             if item == NO_ITEM:
                 break
             totals[:] = 0
-            for source in range(len(weights)):
-                totals[reasons[source]] += weights[source] * features[source, user, place[item]]
+            for each in range(len(weights)):
+                totals[reasons[each]] += weights[each] * features[each, user, place[item]]
             best_total = best_part = np.float32(0)
-            for source in range(len(weights)):
+            for each in range(len(weights)):
                 total, part = (
-                    totals[reasons[source]],
-                    weights[source] * features[source, user, place[item]],
+                    totals[reasons[each]],
+                    weights[each] * features[each, user, place[item]],
                 )
                 better = total > best_total or (total == best_total and part > best_part)
-                if reasons[source] >= 0 and part > 0 and better:
-                    main[user, rank], best_total, best_part = source, total, part
+                if reasons[each] >= 0 and part > 0 and better:
+                    main[user, rank], best_total, best_part = each, total, part
     return main

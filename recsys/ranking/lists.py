@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys.compute.arrays import Floats, Ints
+from recsys.compute.arrays import Floats, Ints, among_rows
 from recsys.models.reasons import REASONS
 from recsys.search.shared import Shared
-from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist
+from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist, best_of
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,21 @@ class Lists:
     def first(self, n: int) -> "Lists":
         return Lists(*(part[:, :n] for part in vars(self).values()))
 
-    def top_up(self, popular: Shared, excluded: Excluded) -> None:
-        """Fill short rows with popular items, scored no higher than what stands before them."""
+    def top_up(self, popular: Shared, excluded: Excluded, among: Ints | None = None) -> None:
+        """Fill short rows with popular items, scored no higher than what stands before them.
+
+        `among` are each row's only candidates, none of which is excluded.
+        """
         empty = self.items == NO_ITEM
         if not empty.any():
             return
-        popular.top_up(self.items, excluded)
+        if among is None:
+            popular.top_up(self.items, excluded)
+        else:
+            n = self.items.shape[1]
+            listed = among_rows(among, np.arange(len(among) + 1) * n, self.items.ravel())
+            scores = np.where(listed | (among == NO_ITEM), -np.inf, popular.scores[among])
+            self.items[empty] = best_of(scores, among, n).items[empty[:, ::-1]]
         self.scores[empty] = popular.scores[self.items[empty]]
         np.minimum.accumulate(self.scores, axis=1, out=self.scores)
         self.reasons[empty] = REASONS.index("popular")

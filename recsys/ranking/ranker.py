@@ -6,35 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys.compute.arrays import Doubles, Flags, Floats
-from recsys.models.contract import Scorer
-from recsys.models.lfm import Factors
 from recsys.ranking.candidates import Candidates
 from recsys.search.shortlist import NO_ITEM
 
 PULL = 10.0  # the prior counts as much as a few dozen users, so it carries small data
-
-# Rounded from what the ranker learns on public movie ratings. A source with no entry starts at 0.
-PRIORS = {
-    "nightly": {
-        "lfm": 0.6, "user2vec": 0.2, "next": 0.05, "next-wide": 0.3,
-        "trending": 0.4, "trending-slow": 0.3, "buzz": 0.15, "newness": 0.9,
-        "popular": -0.45, "like-share": 0.3,
-    },
-    "fresh": {
-        "lfm": 0.25, "user2vec": 0.2, "recent": 0.3, "next": 0.7, "next-wide": 0.7,
-        "trending": 0.3, "buzz": 0.1, "newness": 0.5,
-        "popular": -0.4, "like-share": 0.6,
-    },
-    "random": {"lfm": 0.8, "user2vec": 0.4, "together": 1.5, "popular": -0.2, "like-share": 0.3},
-}  # fmt: skip
-OWN_MODEL = 0.3
 
 
 @dataclass(frozen=True)
 class Examples:
     """Users who went on to like at least one of their candidates."""
 
-    features: Floats  # sources × users × k
+    features: Floats  # inputs × users × k
     valid: Flags  # users × k
     targets: Floats  # users × k; a row sums to how much the user counts
 
@@ -44,17 +26,6 @@ class Examples:
         rows = found > 0
         targets = hits[rows] * (importance[rows] / found[rows])[:, None].astype(np.float32)
         return cls(candidates.features[:, rows], candidates.items[rows] != NO_ITEM, targets)
-
-
-def prior(moment: str, scorers: Mapping[str, Scorer], models: Sequence[str]) -> dict[str, float]:
-    usual = PRIORS[moment]
-
-    def weight(source: str) -> float:
-        if isinstance(scorers[source], Factors):
-            return usual["lfm"]
-        return usual.get(source, OWN_MODEL if source in models else 0.0)
-
-    return {source: weight(source) for source in scorers}
 
 
 def learn(examples: Sequence[Examples], start: Mapping[str, float]) -> dict[str, float]:

@@ -7,8 +7,8 @@ from recsys.compute.arrays import Flags, Floats, Ints, starts_of, unit
 from recsys.compute.blocks import map_blocks, row_blocks
 from recsys.dataset.catalogue import Catalogue
 from recsys.models.reasons import REASONS
+from recsys.ranking.by_category import TRACE, popular_by_category
 from recsys.ranking.lists import Lists
-from recsys.ranking.popular import TRACE, popular_by_category
 from recsys.search.approximate import Cells
 from recsys.search.dots import Dots
 from recsys.search.shared import Shared

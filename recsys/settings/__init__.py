@@ -18,9 +18,10 @@ from pydantic_settings import (
 )
 
 from recsys.errors import BadSettings, MissingInput
+from recsys.models.registry import FILES
 from recsys.settings.files import FileSettings
-from recsys.settings.models import LfmSettings, LfmSgdSettings, User2VecSettings
-from recsys.settings.section import IdType
+from recsys.settings.inputs import InputSections, section_of
+from recsys.settings.section import IdType, Section
 from recsys.settings.source import SourceSettings
 
 DEFAULT_FILE = Path("recsys.toml")
@@ -33,7 +34,7 @@ def _names(given: Any) -> Any:
     return names
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, InputSections):
     """`Settings(top_n=20, lfm={"factors": 32})`; a key may also be dotted, as in `--set`."""
 
     model_config = SettingsConfigDict(
@@ -66,9 +67,6 @@ class Settings(BaseSettings):
     retry_seconds: float = Field(30, ge=0)
     log_format: Literal["text", "json"] = "text"
 
-    lfm: LfmSettings = LfmSettings()
-    lfm_sgd: LfmSgdSettings = LfmSgdSettings()
-    user2vec: User2VecSettings = User2VecSettings()
     files: FileSettings = FileSettings()
     source: SourceSettings | None = None
 
@@ -91,15 +89,27 @@ class Settings(BaseSettings):
 
     def recorded(self) -> dict[str, Any]:
         """What a run keeps of its settings: nothing that may hold a password."""
-        return self.model_dump(mode="json", exclude={"config", "db", "files", "source"})
+        own = self.model_dump(mode="json", exclude={"config", "db", "files", "source"})
+        sections = {
+            file: (getattr(self, file) or section_of(file)()).model_dump() for file in FILES
+        }
+        return own | {file: values for file, values in sections.items() if values}
 
 
-def keys(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:
+def keys() -> Iterator[str]:
     """Every key, dotted."""
+    yield from _keys(Settings)
+    for file in FILES:
+        yield from _keys(section_of(file), f"{file}.")
+
+
+def _keys(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
     for name, field in section.model_fields.items():
+        if section is Settings and name in FILES:
+            continue
         kinds = [field.annotation, *get_args(field.annotation)]
         inner = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)
-        yield from keys(inner, f"{prefix}{name}.") if inner else [prefix + name]
+        yield from _keys(inner, f"{prefix}{name}.") if inner else [prefix + name]
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -128,17 +138,23 @@ def _nested(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _check_variables() -> None:
     """Refuse a near miss. Others may be someone else's: Kubernetes sets RECSYS_SERVICE_HOST."""
-    known = [key.replace(".", "__").upper() for key in keys()]
+
+    def spelled(some: Iterator[str]) -> list[str]:
+        return [key.replace(".", "__").upper() for key in some]
+
+    own = spelled(_keys(Settings))
     for variable in os.environ:
-        name = variable.removeprefix("RECSYS_")
-        if name != variable and name.upper() not in known:
-            for nearest in get_close_matches(name.upper(), known, 1, cutoff=0.85):
-                raise BadSettings(f"Unknown variable {variable}. Did you mean RECSYS_{nearest}?")
+        name = variable.removeprefix("RECSYS_").upper()
+        if variable.startswith("RECSYS_") and name not in own:
+            of_input = "__" in name or name.lower().startswith(FILES)
+            known = spelled(keys()) if of_input else own
+            if name not in known and (near := get_close_matches(name, known, 1, cutoff=0.85)):
+                raise BadSettings(f"Unknown variable {variable}. Did you mean RECSYS_{near[0]}?")
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
-    if problem["type"] != "extra_forbidden":
+    if problem["type"] != "extra_forbidden" and not (key in FILES and section_of(key) is Section):
         message = problem["msg"].removeprefix("Value error, ")
         shown = not key.endswith("db") and isinstance(problem["input"], str | int | float)
         shown = shown and not re.search(r"://|password", str(problem["input"]))

@@ -9,7 +9,7 @@ from recsys.dashboard import figures
 from recsys.dashboard.charts import line_chart, round_levels
 from recsys.dashboard.report import duration, share
 from recsys.dataset.interactions import Interactions
-from recsys.scale import Scale
+from recsys.dataset.scale import Scale
 
 MOMENT = 1_600_000_000
 users, items = st.integers(0, 3), st.integers(0, 24)

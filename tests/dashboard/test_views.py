@@ -139,7 +139,7 @@ def test_each_run_is_scored_once_whatever_fails_is_rolled_back_or_deleted(site, 
 def test_many_active_users_are_sampled_and_the_view_says_so(site, monkeypatch):
     monkeypatch.setattr("recsys.publish.summary.USERS_SCORED", 20)
     monkeypatch.setattr("recsys.publish.summary.USERS_COMPARED", 20)
-    monkeypatch.setattr("recsys.ranking.blend.USERS_AT_ONCE", 7)
+    monkeypatch.setattr("recsys.ranking.recommending.USERS_AT_ONCE", 7)
     site.load(*sample(60))
     nights = Nights(site, 1)
     site.train(*LFM)

@@ -3,11 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from recsys import Lfm, User2Vec
+from recsys import Lfm, Settings, User2Vec
 from recsys.compute.blocks import threads
 from recsys.evaluation.holdout import hold_out
-from recsys.models import packing
 from recsys.training import fitting
+from recsys.training.choosing import choose_inputs
+from recsys.training.stored_form import pack
 from tests.histories import interactions
 from tests.sites import sample
 
@@ -53,13 +54,16 @@ def test_the_blends_inputs_see_nothing_of_the_held_out_future(ratings, monkeypat
     judged, judge = [], fitting._judge
 
     def watched(trial, *more):
-        judged.append(packing.pack(trial.scorers))
+        judged.append(pack(trial.inputs, str))
         return judge(trial, *more)
 
     monkeypatch.setattr(fitting, "_judge", watched)
     models = {"lfm": Lfm(weight=3, penalty=9), "user2vec": User2Vec(dimensions=8, epochs=1)}
     with threads(1):
-        published = [fitting.fit_blends(r, models).nightly.scorers for r in (ratings, other)]
+        published = [
+            fitting.fit_blend(r, choose_inputs(Settings(), models)).blend.inputs
+            for r in (ratings, other)
+        ]
     assert len(judged) == 4 and len(set(judged)) == 1
     for name in published[0].keys() - {"newness"}:
-        assert packing.pack(published[0][name]) != packing.pack(published[1][name]), name
+        assert pack(published[0][name], str) != pack(published[1][name], str), name

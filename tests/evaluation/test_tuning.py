@@ -18,17 +18,19 @@ def tuned():
 
 @pytest.mark.parametrize("penalty", [1, 400])
 def test_a_poor_choice_of_the_last_run_does_not_stick(tuned, penalty):
-    assert 5 < tuned(Lfm(weight=3), last=(3, penalty)).penalty < 40
+    assert 5 < tuned(Lfm(weight=3), last={"weight": 3, "penalty": penalty}).penalty < 40
 
 
 def test_it_climbs_out_of_a_poor_guess(tuned, monkeypatch):
-    monkeypatch.setattr(Lfm, "guess", lambda self, ratings: (3, self.penalty or 4))
+    monkeypatch.setattr(
+        Lfm, "guess", lambda self, ratings: {"weight": 3, "penalty": self.penalty or 4}
+    )
     assert 7 < tuned(Lfm(weight=3), last=None).penalty < 40
 
 
 def test_a_value_that_the_user_sets_is_never_overridden(tuned):
-    assert tuned(Lfm(weight=77.7777), last=(3, 20)).weight == 77.7777
-    assert tuned(Lfm(penalty=0.123456), last=(3, 20)).penalty == 0.123456
+    assert tuned(Lfm(weight=77.7777), last={"weight": 3, "penalty": 20}).weight == 77.7777
+    assert tuned(Lfm(penalty=0.123456), last={"weight": 3, "penalty": 20}).penalty == 0.123456
 
 
 def test_a_run_records_the_values_that_it_used(trained):

@@ -6,7 +6,7 @@ import pytest
 import recsys
 from recsys import Lfm, LfmSgd, User2Vec
 from recsys.errors import BadData
-from recsys.models import packing
+from recsys.training.stored_form import pack, unpack
 from tests.histories import checkerboard, frame, interactions
 from tests.own_models import Gloomy, LikedTogether
 
@@ -56,9 +56,11 @@ def test_lists_are_whole_ordered_and_free_of_what_was_rated(fitted):
 
 
 def test_scores_of_chosen_items_agree_with_those_of_all_also_once_stored(fitted):
-    scorer, history = fitted.fitted.nightly.scorers["it"], fitted.ratings.rows(slice(9))
+    scorer, history = fitted.fitted.blend.inputs["it"].scorer, fitted.ratings.rows(slice(9))
     everything = scorer.score(scorer.embed(history), None)
-    stored = packing.unpack(packing.pack(scorer))
+    classes = {}
+    data = pack(scorer, lambda kind: classes.setdefault(kind.__name__, kind).__name__)
+    stored = unpack(data, classes.get)[-1]
     items = np.random.default_rng(0).integers(60, size=(9, 7), dtype=np.int32)
     chosen = stored.score(stored.embed(history), items)
     assert everything.shape == (9, 60)

@@ -2,12 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import recsys
 from recsys import Lfm
+from recsys.models.newness import Newness
 from recsys.models.next_item import NextItem
-from recsys.models.popularity import Newness, Popular, Trending
+from recsys.models.popular import Popular
 from recsys.models.rated_together import PENALTY, RatedTogether
 from recsys.models.recent_taste import RecentTaste
-from recsys.models.sources import fit_baselines, fit_signals
+from recsys.models.trending import Trending
 from tests.histories import START, checkerboard, frame, interactions
 
 
@@ -57,12 +59,8 @@ def test_recent_taste_follows_a_user_who_changed_sides():
 
 
 def test_without_times_the_models_that_need_them_stand_aside():
-    ratings = interactions(checkerboard().drop(columns="timestamp"))
-    assert [*fit_baselines(ratings), *fit_signals(ratings, {})] == [
-        "popular",
-        "like-share",
-        "together",
-    ]
+    fitted = recsys.fit(checkerboard().drop(columns="timestamp"), {"a": Lfm(), "b": Lfm(seed=1)})
+    assert [*fitted.fitted.blend.inputs] == ["a", "b", "popular", "like-share", "together"]
 
 
 def test_rated_together_is_a_ridge_regression_of_each_item_on_the_others():

@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from recsys.publish.run_data import read_inputs
+from recsys.publish.run_data import read_run_data
 from tests.faults.tiny import NEWCOMER, TRAIN, TRAIN_ALL, USERS, rate, ratings, tables_naming
 
 pytest_plugins = ["tests.faults.fixtures"]
@@ -101,10 +101,10 @@ def test_a_rating_that_arrives_just_before_the_read_brings_no_forgotten_user_bac
 ):
     def read_after_a_rating(store):
         trained.sql("INSERT INTO ratings VALUES (42, 999999, 5, NULL)")
-        return read_inputs(store)
+        return read_run_data(store)
 
     trained.run("forget", 42)
-    monkeypatch.setattr("recsys.pipelines.train.read_inputs", read_after_a_rating)
+    monkeypatch.setattr("recsys.pipelines.train.read_run_data", read_after_a_rating)
     trained.train()
     assert trained.list_of(42) == trained.sql("SELECT 1 FROM user_vectors WHERE user_id = 42") == []
     assert trained.one("SELECT users FROM runs WHERE is_live") == 149

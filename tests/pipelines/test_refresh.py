@@ -149,7 +149,7 @@ def test_a_list_fills_up_again_after_all_of_it_is_hidden(tiny):
 def test_stored_models_are_plain_arrays(tiny):
     stored = b"".join(tiny.column("SELECT data FROM run_models ORDER BY part"))
     stream, arrays = io.BytesIO(stored), []
-    while stream.tell() < len(stored):
+    while stream.tell() < len(stored) - 4:  # the checksum
         arrays.append(np.load(stream, allow_pickle=False))
     assert len(arrays) > 5 and all(array.dtype.kind in "biuf" for array in arrays)
 

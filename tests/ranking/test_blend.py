@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +7,9 @@ from recsys import Lfm, User2Vec
 from recsys.errors import BadModel
 from recsys.models.reasons import REASONS
 from recsys.ranking import ranker
-from recsys.ranking.blend import Recommendations
-from recsys.ranking.exclusions import Exclusions
+from recsys.ranking.blend import ListSpec
+from recsys.ranking.recommending import Recommendations
+from recsys.ranking.request import Exclusions, Request
 from tests.histories import START, checkerboard, frame
 from tests.own_models import Broken, Gloomy
 from tests.sites import sample
@@ -33,20 +32,19 @@ def test_the_ranker_finds_the_weights_that_made_the_choices():
     assert ranker.learn([], start) == start
 
 
-def test_a_reason_is_that_of_the_sources_which_add_most_to_the_score(fitted):
-    weights = dict.fromkeys(fitted.fitted.fresh.scorers, 0.3) | {"user2vec": 0.7, "popular": -0.1}
-    blend = replace(fitted.fitted.fresh, weights=weights, instead=None)
-    block = Recommendations(
-        blend, fitted.ratings.rows(slice(40)), Exclusions.of(fitted.ratings.items), 50
-    )
-    lists, found = block.served, block.candidates
+def test_a_reason_is_that_of_the_inputs_which_add_most_to_the_score(fitted):
+    weights = dict.fromkeys(fitted.fitted.blend.inputs, 0.3) | {"user2vec": 0.7, "popular": -0.1}
+    blend = fitted.fitted.blend.with_list("it", ListSpec(weights))
+    request = Request(fitted.ratings.rows(slice(40)), Exclusions.of(fitted.ratings.items))
+    block = Recommendations(blend, request, 50)
+    lists, found = block.served("it"), block.candidates(blend.lists["it"])
     places = (found.items[:, None, :] == lists.items[:, :, None]).argmax(axis=2)
     parts = pd.DataFrame(
         [
             weights[o.name] * np.take_along_axis(f, places, 1).ravel()
-            for o, f in zip(found.opinions, found.features, strict=True)
+            for o, f in zip(found.scorings, found.features, strict=True)
         ],
-        index=[opinion.reason for opinion in found.opinions],
+        index=[scoring.input.reason for scoring in found.scorings],
     )
     assert lists.scores.ravel() == pytest.approx(parts.sum().to_numpy(), abs=1e-4)
     reasons = [REASONS[code] for code in lists.reasons.ravel()]
@@ -65,7 +63,7 @@ def test_a_user_with_only_one_star_ratings_gets_a_full_list_with_honest_reasons(
 def test_an_input_that_is_clearly_better_is_served_instead(monkeypatch):
     monkeypatch.setattr(ranker, "learn", lambda examples, start: dict.fromkeys(start, -1.0))
     fitted = recsys.fit(sample(600)[0], MODELS)
-    assert fitted.fitted.nightly.instead in fitted.fitted.nightly.scorers
+    assert len(fitted.fitted.blend.lists["nightly"].weights) == 1
     scores = (
         fitted.metrics.query("metric == 'ndcg' and split == 'nightly'").set_index("model").value
     )
@@ -95,7 +93,7 @@ def test_a_score_that_is_nan_is_an_error_that_names_the_model():
 
 
 def test_a_user_about_whom_nothing_is_known_gets_the_popular_list(fitted):
-    popular = list(fitted.ratings.items[fitted.fitted.nightly.popular.index.order[:10]])
+    popular = list(fitted.ratings.items[fitted.fitted.blend.popular.index.order[:10]])
     newcomer = frame([(9999, 777_777, 5, START)])
     for lists in (fitted.recommend([9999]), fitted.recommend_from(newcomer)):
         assert list(lists.item_id) == popular and set(lists.reason) == {"popular"}

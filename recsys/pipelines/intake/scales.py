@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.scale import infer_scale, is_thumbs
+from recsys.dataset.scale import Scale
 from recsys.db.state import Settled
 from recsys.errors import BadData
 from recsys.mirroring.source_rows import SourceRatings
-from recsys.scale import Scale
 from recsys.settings import Settings
 
 UNSETTLED = Settled()

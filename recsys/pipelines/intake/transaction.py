@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from recsys.data.ids import as_id_type
+from recsys.dataset.scale import Scale
 from recsys.db.merging import Tally
 from recsys.db.state import Settled
 from recsys.db.transaction import Transaction
 from recsys.errors import BadData, MissingInput
-from recsys.scale import Scale
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from recsys.compute.arrays import Floats, Ints, starts_of
 from recsys.errors import BadModel
-from recsys.search.shortlist import NO_ITEM
 
 
 def ids_of(index: pd.Index) -> pa.Array:
@@ -24,14 +23,14 @@ def list_columns(
 
     A value is rows × n numbers, or a pair: ids, and rows × n positions among them.
     """
-    real = shape != NO_ITEM
+    real = shape >= 0
     starts = starts_of(real.sum(axis=1))
 
     def entries(value: NDArray[Any] | tuple[pa.Array, Ints]) -> pa.Array:
         if not isinstance(value, tuple):
             return pa.array(value[real])
         places = value[1][real]
-        return value[0].take(pa.array(places, mask=places == NO_ITEM))
+        return value[0].take(pa.array(places, mask=places < 0))
 
     return {name: pa.ListArray.from_arrays(starts, entries(v)) for name, v in values.items()}
 

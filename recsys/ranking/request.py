@@ -1,16 +1,16 @@
-"""What each user may not be shown."""
+"""Whom lists are wanted for, and which items may be in them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from recsys.compute.arrays import Flags
-from recsys.dataset.interactions import Interactions
-from recsys.search.shortlist import Excluded
+from recsys.compute.arrays import Flags, Ints, among_rows
+from recsys.dataset.interactions import NO_CATALOGUE, Interactions
+from recsys.search.shortlist import NO_ITEM, Excluded
 
 
 @dataclass(frozen=True)
@@ -43,3 +43,22 @@ class Exclusions:
             return Excluded(seen.starts, seen.columns, self.blocked)
         both = seen.matrix(np.ones(len(seen))) + self.hidden[self.hiders.get_indexer(seen.users)]
         return Excluded(both.indptr.astype(np.int32), both.indices.astype(np.int32), self.blocked)
+
+
+@dataclass(frozen=True)
+class Request:
+    history: Interactions
+    exclusions: Exclusions
+    # users × k distinct items, padded with NO_ITEM, to which each user's list is restricted.
+    candidates: Ints | None = None
+
+    def block(self, rows: slice) -> tuple[Interactions, Ints | None]:
+        history = replace(self.history.rows(rows), catalogue=NO_CATALOGUE)
+        return history, None if self.candidates is None else self.candidates[rows]
+
+    def allowed_candidates(self, excluded: Excluded) -> Ints | None:
+        if self.candidates is None:
+            return None
+        items = np.pad(self.candidates, ((0, 0), (0, 1)), constant_values=NO_ITEM)  # never empty
+        barred = excluded.blocked[items] | among_rows(items, excluded.starts, excluded.columns)
+        return np.where(barred, np.int32(NO_ITEM), items)

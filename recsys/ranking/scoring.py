@@ -1,4 +1,4 @@
-"""What one scorer says about a block of users, worked out once however often it is asked."""
+"""One input's scores for a block of users, worked out once however often it is asked."""
 
 from typing import Any
 
@@ -8,25 +8,18 @@ from propcache import cached_property
 from recsys.compute.arrays import Floats, Ints
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadModel
-from recsys.models.contract import Explains, Indexed, Scorer
-from recsys.models.popularity import ItemScores
-from recsys.models.reasons import REASONS
+from recsys.models.contract import Explains, Indexed
+from recsys.ranking.blend import FittedInput
 from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist, best_of
 
 
-class Opinion:
+class Scoring:
     def __init__(
-        self, name: str, scorer: Scorer, history: Interactions, excluded: Excluded, depth: int
+        self, name: str, fitted: FittedInput, history: Interactions, excluded: Excluded, depth: int
     ) -> None:
-        self.name, self.scorer, self.history = name, scorer, history
-        self.excluded, self.depth = excluded, depth
-        self.reason: str | None = getattr(scorer, "reason", "taste")
-        if self.reason not in (None, *REASONS):
-            raise BadModel(
-                f'Model "{name}" has the reason {self.reason!r}. Use one of {", ".join(REASONS)}.'
-            )
-        self.is_personal = not isinstance(scorer, ItemScores)
-        self.users = scorer.embed(history)
+        self.name, self.input, self.scorer = name, fitted, fitted.scorer
+        self.history, self.excluded, self.depth = history, excluded, depth
+        self.users = self.scorer.embed(history)
 
     @cached_property
     def _query(self) -> Any:
@@ -60,7 +53,7 @@ class Opinion:
 
     def strengths(self, items: Ints, par: int) -> Floats:
         """Scores of users × k items on a scale that all scorers share: 0 for no opinion, and 1
-        for the user's `par`-th best."""
+        for the user's `par`-th best. An input that repels and has no best is on it already."""
         best = self.best
         found = np.count_nonzero(best.items[:, :par] != NO_ITEM, axis=1)
         unit = np.take_along_axis(best.scores, np.where(found == par, par - 1, 0)[:, None], 1)
@@ -71,9 +64,10 @@ class Opinion:
             origin = np.where(finite, self._all_scores, 0).sum(axis=1, keepdims=True)
             origin /= np.maximum(finite.sum(axis=1, keepdims=True), 1)
             scores, unit = np.take_along_axis(self._all_scores, items, 1) - origin, unit - origin
-        np.maximum(scores, 0, out=scores)
+        if self.input.repels:
+            unit = np.where(found[:, None], unit, np.float32(1))
         scores *= (unit > 1e-20) / np.maximum(unit, np.float32(1e-20))
-        return np.minimum(scores, 1000, out=scores)
+        return np.clip(scores, -1000 * self.input.repels, 1000, out=scores)
 
     def because(self, items: Ints) -> Ints:
         if isinstance(self.scorer, Explains):

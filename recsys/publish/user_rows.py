@@ -1,0 +1,63 @@
+"""The rows that a run publishes about users."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from recsys.dataset.columns import ids_of, list_columns, vector_column
+from recsys.dataset.interactions import Interactions
+from recsys.models.contract import HasUserVectors, PublishesUsers
+from recsys.ranking.lists import Lists
+from recsys.ranking.recommending import Recommendations, recommend
+from recsys.ranking.request import Request
+from recsys.training.trained import SPARE, Trained
+
+Rows = list[tuple[str, pa.Table]]  # each for the table of that name
+
+
+def user_rows(
+    trained: Trained, list_name: str, request: Request
+) -> Iterator[tuple[Rows, Interactions, Lists]]:
+    """For each block of users: its rows, its histories, and the lists that it is shown."""
+    items = ids_of(trained.items)
+
+    def take(block: Recommendations) -> tuple[Rows, Interactions, Lists]:
+        served = block.served(list_name)
+        return (
+            list(_rows(trained, block, served, items)),
+            block.history,
+            served.first(trained.top_n),
+        )
+
+    return recommend(trained.blend, request, trained.top_n + SPARE, take)
+
+
+def _rows(
+    trained: Trained, block: Recommendations, served: Lists, items: pa.Array
+) -> Iterator[tuple[str, pa.Table]]:
+    blend, users = trained.blend, ids_of(block.history.users)
+
+    def keyed(model: str, **columns: pa.Array) -> pa.Table:
+        return pa.table({"user_id": users, "model": pa.repeat(model, len(users)), **columns})
+
+    shown = list_columns(
+        served.items,
+        item_id=(items, served.items),
+        score=served.scores,
+        reason=served.reasons,
+        because_item_id=(items, served.because),
+    )
+    yield "run_lists", keyed(blend.name, **shown)
+    tables: dict[str, pa.Table] = {}
+    for name, each in blend.inputs.items():
+        if each.own_list and name in blend.models and name != blend.name:
+            own = block.of(name, trained.top_n)
+            columns = list_columns(own.items, item_id=(items, own.items), score=own.scores)
+            yield "run_lists", keyed(name, **columns)
+        if isinstance(each.scorer, HasUserVectors):
+            vectors = vector_column(each.scorer.user_vectors(block.scoring(name).users))
+            yield "run_user_vectors", keyed(name, vector=vectors)
+        if isinstance(each.scorer, PublishesUsers):
+            embedded = block.scoring(name).users
+            tables = each.scorer.user_tables(users, embedded, trained.similar_n) | tables
+    yield from tables.items()

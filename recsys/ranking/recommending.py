@@ -1,0 +1,86 @@
+"""The one path from fitted inputs to users' lists."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from recsys.compute.arrays import Ints
+from recsys.compute.blocks import row_blocks
+from recsys.compute.workers import workers
+from recsys.dataset.interactions import Interactions
+from recsys.models.contract import Indexed
+from recsys.ranking.blend import Blend, ListSpec
+from recsys.ranking.candidates import PAR, Candidates
+from recsys.ranking.lists import Lists
+from recsys.ranking.request import Request
+from recsys.ranking.scoring import Scoring
+from recsys.search.shortlist import best_of
+
+USERS_AT_ONCE = 1024
+SCORES_AT_ONCE = 1 << 21  # of given candidates; four times as many from a scorer of every item
+
+Result = TypeVar("Result")
+
+
+class Recommendations:
+    """For a block of users. Each input is asked once, and only when a list needs it."""
+
+    def __init__(self, blend: Blend, request: Request, n: int) -> None:
+        self.blend, self.history, self.n = blend, request.history, n
+        self._excluded = request.exclusions.for_users(request.history)
+        self._given = request.allowed_candidates(self._excluded)
+        self._scorings: dict[str, Scoring] = {}
+
+    def scoring(self, name: str) -> Scoring:
+        if name not in self._scorings:
+            sole = any([*spec.weights] == [name] for spec in self.blend.lists.values())
+            depth = max(self.n if sole or name in self.blend.models else self.n // 3, PAR)
+            fitted = self.blend.inputs[name]
+            self._scorings[name] = Scoring(name, fitted, self.history, self._excluded, depth)
+        return self._scorings[name]
+
+    def candidates(self, spec: ListSpec) -> Candidates:
+        return Candidates.of([self.scoring(name) for name in spec.weights], self._given)
+
+    def served(self, name: str) -> Lists:
+        """The blend's list of this name, with its reasons."""
+        spec = self.blend.lists[name]
+        if len(spec.weights) == 1 and not spec.rerankers and self._given is None:
+            (sole,) = spec.weights
+            return self.of(sole, self.n, explained=True)
+        found, weights = self.candidates(spec), np.array([*spec.weights.values()], np.float32)
+        scores = found.scores(weights)
+        for reranker in spec.rerankers:
+            scores = reranker.rescore(self.history, found.items, scores, self.n)
+        return self._full(found.explained(best_of(scores, found.items, self.n), weights))
+
+    def of(self, name: str, n: int, explained: bool = False) -> Lists:
+        """One input's own list, from all items."""
+        scoring = self.scoring(name)
+        lists = Lists.of(scoring.best.first(n), scoring.input.reason or "popular")
+        if explained:
+            lists.because[:] = scoring.because(lists.items)
+        return self._full(lists)
+
+    def _full(self, lists: Lists) -> Lists:
+        lists.top_up(self.blend.popular.index, self._excluded, self._given)
+        return lists
+
+
+def recommend(
+    blend: Blend, request: Request, n: int, take: Callable[[Recommendations], Result]
+) -> Iterator[Result]:
+    """Yield what `take` wants of each block of users, in order; blocks run in parallel."""
+    users, items = request.history.shape
+    size = USERS_AT_ONCE
+    if not all(isinstance(each.scorer, Indexed) for each in blend.inputs.values()):
+        size = min(size, 4 * SCORES_AT_ONCE // items)
+    if request.candidates is not None:
+        size = min(size, SCORES_AT_ONCE // max(request.candidates.shape[1], 1))
+    exclusions = request.exclusions  # a cluster gets them once, with the work
+
+    def work(history: Interactions, candidates: Ints | None) -> Result:
+        return take(Recommendations(blend, Request(history, exclusions, candidates), n))
+
+    return workers().map(work, map(request.block, row_blocks(users, max(size, 1))))

@@ -16,7 +16,8 @@ import scipy.sparse as sp
 import recsys
 from recsys.data.downloads import download
 from recsys.data.movielens import read_movielens
-from recsys.data.scale import infer_scale
+from recsys.dataset.coded import decoded
+from recsys.pipelines.intake.settling import infer_scale
 
 GAINS = 1 / np.log2(np.arange(2, 12))
 
@@ -30,8 +31,9 @@ class Case:
 
 def read(name):
     path = Path(name) if Path(name).exists() else download(name, progress=True)
-    table = read_movielens(path, recsys.Settings().files)[0].to_pandas()
-    table["like"] = table.rating >= 0.8 * infer_scale(table.rating.to_numpy())
+    ratings, _ = read_movielens(path, recsys.Settings().files)
+    table = decoded(ratings.rows).to_pandas()
+    table["like"] = table.rating >= 0.8 * infer_scale(ratings.counts)
     return table.sample(frac=1, random_state=0, ignore_index=True)
 
 

@@ -44,7 +44,10 @@ def summary(done: "Initialised") -> Iterator[str]:
             "The file holds no password. Put it in ~/.pgpass, or the whole URL in RECSYS_DB"
             " or RECSYS_SOURCE__DB."
         )
+    yield from done.doubts
     if done.to_fill_in:
         yield f"Before `recsys train`, fill in: {'; '.join(done.to_fill_in)}."
+    elif done.doubts:
+        yield f"Settle that in {done.path}, then run `recsys train`."
     elif done.columns:
         yield "Check it, then run `recsys train`."

@@ -11,6 +11,7 @@ from recsys.errors import BadSettings
 from .job import Job, command
 
 if TYPE_CHECKING:
+    from recsys.data.account import Understood
     from recsys.pipelines.intake.transaction import Loaded
 
 
@@ -60,6 +61,8 @@ def load(
 
 
 def summary(loaded: "Loaded") -> Iterator[str]:
+    for read in loaded.inputs:
+        yield from _understood(read)
     for name in ("ratings", "items", "categories", "blocked"):
         if tally := getattr(loaded, name):
             yield f"{name.capitalize()}: {tally}."
@@ -71,7 +74,30 @@ def summary(loaded: "Loaded") -> Iterator[str]:
         yield f"Rows that lack an id, left out: {loaded.skipped:,}."
     if loaded.unrated:
         yield f"Rows without a rating, each counted as a like: {loaded.unrated:,}."
+    if loaded.rated_items:
+        known, empty = loaded.rated_items_known or 0, loaded.rated_items_known is None
+        note = ", since it is empty" if empty else ""
+        yield f"Rated items in the catalogue: {known:,} of {loaded.rated_items:,}{note}."
     if loaded.scale:
-        yield f"Scale: {loaded.scale}."
+        yield f"Scale{', provisional while ratings are few' * loaded.provisional}: {loaded.scale}."
     if loaded.dry_run:
         yield "This was a dry run. Nothing was written."
+
+
+def _understood(read: "Understood") -> Iterator[str]:
+    from recsys.data.account import MOST_COUNTED
+    from recsys.data.cells import listed, quote
+
+    legacy = read.encoding and not read.encoding.lower().startswith("utf")
+    yield f"{read.origin}{f', read as {read.encoding} (files.encoding)' if legacy else ''}:"
+    for taken in read.taken:
+        count = f"over {MOST_COUNTED:,}" if taken.distinct is None else f"{taken.distinct:,}"
+        values = (
+            "empty"
+            if taken.example is None
+            else f"{count} distinct, such as {quote(taken.example)}"
+        )
+        verb = "are" if taken.role == "categories" else "is"
+        yield f"  The {taken.role} {verb} {quote(taken.column)}: {values}."
+    if read.left:
+        yield f"  Left out: {listed(read.left)}."

@@ -1,10 +1,14 @@
 """The `recsys` command."""
 
 import gc
+import re
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+
+from recsys.errors import BadSettings
 
 from . import (
     demo,
@@ -25,7 +29,24 @@ from . import (
     train,
 )
 
+_DATABASE_URL = re.compile(r"(?i)(-[\w-]+=)?((postgres|sqlite)[\w+]*://|[\w+]+://[^/]*:.*@)")
+_TAKE_A_URL = ("--db", "--source", "--set")
+
+
+class _Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Any other message about a stray URL would repeat it, with its password."""
+        for before, word in zip(["", *args], args, strict=False):
+            if _DATABASE_URL.match(word) and {before, word.partition("=")[0]}.isdisjoint(
+                _TAKE_A_URL
+            ):
+                typer.echo("A database's URL goes after --db, or in RECSYS_DB.", err=True)
+                raise typer.Exit(BadSettings.exit_code)
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they print local variables, and one may be a password

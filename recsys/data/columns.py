@@ -1,257 +1,193 @@
-"""Which column is which: by the settings, by its usual names, or by position."""
+"""Which column is which: by the settings, its usual names, its values, or its position."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 
-from recsys.data.cells import label, listed, quote
+from recsys.data.cells import NO_VALUE, label, listed, quote
+from recsys.data.roles import CATALOGUE_ID, CLOCK, RATING, Role, Roles
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 from recsys.settings.source import SourceTable
 
-HEADER_ROWS = 50  # How far down a header is looked for.
-MAX_COLUMNS = 20_000  # More than a spreadsheet has.
+Choices = FileSettings | SourceTable  # settings that name columns
+Sample = Mapping[str, Sequence[str]]  # some rows of every column, as text
 
-_USERS = "user|customer|client|member|account|visitor|reviewer|buyer|person|profile"
-_ITEMS = "item|movie|product|film|book|article|song|track|game|show|video|content|anime"
-_LOOKS = {
-    "year": re.compile(r"(18|19|20)\d\d"),
-    "rated_at": re.compile(r"\d{9,}|(19|20)\d\d[01]\d[0-3]\d|\d+([-/.])\w+\2\d+.*"),
-    "clock": re.compile(r"\d\d?:\d\d.*"),
-}
-
-
-@dataclass(frozen=True)
-class Role:
-    name: str
-    setting: str
-    spellings: tuple[str, ...]
-    """Patterns for a `plain` name, the most telling first. Two matches of one are ambiguous."""
-    required: bool = False
-
-
-Roles = Sequence[Role]
-Choices = FileSettings | SourceTable  # Settings that name columns.
-
-_ITEM_ID = f"({_ITEMS})s?(id|uuid)|id({_ITEMS})|iid"
-_ITEM_CODE = f"({_ITEMS})(key|code|no|number)|sku|asin|isbn"
-RATINGS: Roles = (
-    Role(
-        "user_id",
-        "user_column",
-        (
-            f"({_USERS})s?(id|uuid)|id({_USERS})|uid",
-            f"({_USERS})s?(key|code|no|number)?",
-            f"({_USERS})(name|email)|email",
-        ),
-        required=True,
-    ),
-    Role(
-        "item_id",
-        "item_column",
-        (_ITEM_ID, _ITEM_CODE, f"({_ITEMS})s?", f"({_ITEMS})(name|title)|title"),
-        required=True,
-    ),
-    Role(
-        "rating",
-        "rating_column",
-        (
-            "ratings?",
-            f"({_USERS}|my|your|review|star)?(ratings?|stars?|score)(value)?",
-            "overall|grade|vote|rate|liked?|thumbs?(up)?|label|feedback|preference",
-            r"(?!av|mean|num|total).*(rating|stars|score)(outof)?\d*",
-        ),
-    ),
-    Role(
-        "rated_at",
-        "time_column",
-        (
-            "rated(at|on)|(date|time)rated|(rating|review)(date|timestamp)",
-            "(rating|review)time",
-            "timestamp",
-            "datetime",
-            "created(at|on)?",
-            "date",
-            "(event|order|purchase)date",
-            "time|ts|when",
-            "(updated|modified)(at|on)?",
-            "(?!.*(birth|release|publi|sign|join|regist|ship|deliver|expir|up|candi|vali))"
-            "(.*(timestamp|date|edat)|(event|order|purchase|unix|unixreview)time)(utc|ms)?",
-        ),
-    ),
-    Role(
-        "clock", "clock_column", ("time(ofday)?|clock", "(rating|review|event|order|purchase)time")
-    ),
-)
-ITEMS: Roles = (
-    Role(
-        "item_id",
-        "catalogue_id_column",
-        (_ITEM_ID, "id|uuid", _ITEM_CODE, f"({_ITEMS})s?"),
-        required=True,
-    ),
-    Role(
-        "title",
-        "title_column",
-        (f"({_ITEMS}|primary)?title", f"({_ITEMS})?name", f"({_ITEMS})s?"),
-    ),
-    Role(
-        "year",
-        "year_column",
-        (f"({_ITEMS}|release|start|publication)?year(of.*)?", "released?(date|at|on)?"),
-    ),
-    Role(
-        "categories",
-        "categories_column",
-        ("genres?", f"({_ITEMS})?(category|categories|genres?)(names?)?", "tags"),
-    ),
-)
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where a table starts in a file or sheet, and which of its columns are wanted."""
-
-    first_row: int
-    names: Sequence[str]
-    positions: dict[str, int]
-
-    @property
-    def headers(self) -> dict[str, str]:
-        return {role: self.names[at] for role, at in self.positions.items()}
+BY_CHANCE = 0.001
+MANY_REPEATS = 20
 
 
 def plain(name: str) -> str:
     """`User ID`, `user_id`, `"userId"` and `User id (ours)` are all `userid`."""
-    name = unicodedata.normalize("NFKC", name[:200]).casefold()
-    return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", name)
+    return words(name).replace(" ", "")
 
 
-def by_name(names: Sequence[str], roles: Roles, settings: Choices, origin: str) -> dict[str, int]:
-    """The position of each role that the names have."""
+@lru_cache(4096)
+def words(name: str) -> str:
+    """The same, as `user id`."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name[:200]))
+    return " ".join(re.sub(r"\(.*?\)|\[.*?\]|[\W_]", " ", name).casefold().split())
+
+
+def filled(values: Iterable[str]) -> list[str]:
+    """The distinct values that are not blank, in their order."""
+    return [value for value in dict.fromkeys(values) if value.lower() not in NO_VALUE]
+
+
+def all_match(pattern: str | None, values: Sequence[str]) -> bool:
+    return bool(pattern and values) and all(re.fullmatch(f"(?i){pattern}", v) for v in values)
+
+
+def find_columns(
+    sample: Sample,
+    roles: Roles,
+    settings: Choices,
+    origin: str,
+    named: bool = True,
+    rated: Collection[str] = (),
+) -> dict[str, str]:
+    """The column of each role that has one. `rated` are the item ids that ratings use."""
+    names = list(sample)
     found = _as_set(names, roles, settings, origin)
-    for role in roles:
-        if getattr(settings, role.setting) is not None:
-            continue
-        matches = _matches(names, role, settings, taken=list(found.values()))
-        if len(matches) > 1:
-            raise BadData(
-                f"{origin}: the {label(role.name)} could be any of the columns "
-                f"{listed(names[at] for at in matches)}. Choose with files.{role.setting}."
-            )
-        if matches:
-            found[role.name] = matches[0]
+    ignored = ignored_columns(names, settings)
+    unset = [role for role in roles if getattr(settings, role.setting) is None]
+
+    def free() -> list[str]:
+        return [name for name in names if name not in (*found.values(), *ignored)]
+
+    key = next((role for role in unset if role.spellings == CATALOGUE_ID.spellings), None)
+    if key and (meeting := _where_ratings_meet(sample, free(), key, settings, rated, named)):
+        found[key.name] = meeting
+    for role in (role for role in unset if role.name not in found):
+        if named:
+            found |= _by_name(free(), role, settings, origin, names)
         elif role.required:
-            raise BadData(
-                f"{origin} has no {label(role.name)} among its columns ({listed(names)}). "
-                f"Name it with files.{role.setting}."
-            )
-    return found
+            found |= zip([role.name], free(), strict=False)
+    if CLOCK in unset and not any(
+        all_match(CLOCK.looks, [value]) for value in sample.get(found.get(CLOCK.name, ""), ())
+    ):
+        found.pop(CLOCK.name, None)  # A column called time may also hold a duration.
+    for role in (role for role in unset if role.name not in found):
+        fitting = [name for name in free() if _looks_like(role, name, sample, found)]
+        if len(fitting) == 1 or (fitting and not named):
+            found[role.name] = fitting[0]
+    if named and RATING in unset and RATING.name not in found:
+        found |= _announced_rating(sample, free())
+    if not named:
+        rest = [role.name for role in unset if role.name not in (*found, "year", CLOCK.name)]
+        found |= zip(rest, free(), strict=False)
+        if any(role.required and role.name not in found for role in roles):
+            raise BadData(f"{origin} has too few columns. Name its separator with files.separator.")
+    return {role.name: found[role.name] for role in roles if role.name in found}
 
 
-def known_names(names: Sequence[str], roles: Roles, settings: FileSettings) -> int:
-    """How many cells of a row are the name of a role, or 0 if a required role has none."""
-    matches = {role: _matches(names, role, settings) for role in roles}
-    if not all(matches[role] for role in roles if role.required):
-        return 0
-    return len({found[0] for found in matches.values() if found})
+def ignored_columns(names: Sequence[str], settings: Choices) -> list[str]:
+    return [name for chosen in settings.ignore_columns for name in _called(chosen, names)]
 
 
-def header_row(rows: Sequence[Sequence[str]], roles: Roles, settings: FileSettings) -> int | None:
-    """The row that names most columns. One name is too few: "Movie" may be a title or a value."""
-    counts = [known_names(row, roles, settings) for row in rows if settings.header is not False]
-    return counts.index(max(counts)) if max(counts, default=0) > 1 else None
-
-
-def find_layout(
-    rows: Sequence[Sequence[str]], roles: Roles, settings: FileSettings, origin: str
-) -> Layout:
-    """Reads the first rows of a file or sheet."""
-    filled = [at for at, row in enumerate(rows) if any(cell.strip() for cell in row)]
-    if not filled:
-        raise BadData(f"{origin} is empty. Check the export that wrote it.")
-    at = header_row(rows, roles, settings)
-    if at is None:
-        first = rows[filled[0]]
-        if settings.header is None and list(first[:3]) == ["0", "1", "2"]:
-            raise BadData(
-                f"{origin} starts with 0, 1, 2, which may be data or the numbers of the columns. "
-                "Set files.header=false if it is data, or else remove it."
-            )
-        if settings.header is False or (settings.header is None and _is_data(first)):
-            names = [f"column {n}" for n in range(1, len(first) + 1)]
-            return Layout(filled[0], names, _by_position(names, rows, roles, settings, origin))
-        at = max(filled, key=lambda at: sum(map(bool, rows[at])))  # The first of the widest.
-        if settings.header is None and _is_data(rows[at]):
-            at = filled[0]
-    try:
-        return Layout(at + 1, rows[at], by_name(rows[at], roles, settings, origin))
-    except BadData as error:
-        if settings.header or any(_matches(rows[at], role, settings) for role in roles):
-            raise
-        raise BadData(f"{error} If no row names the columns, set files.header=false.") from None
-
-
-def _is_data(row: Sequence[str]) -> bool:
-    """Whether a cell is a number, a date or a UUID, as no column's name is."""
-    value = re.compile(r"\d[\d.,:/TZ +-]*|[\da-fA-F]{8}-[\da-fA-F-]{27}")
-    return len(row) > 1 and any(value.fullmatch(cell.strip()) for cell in row)
-
-
-def _matches(
-    names: Sequence[str], role: Role, settings: Choices, taken: Sequence[int] = ()
-) -> list[int]:
-    chosen = getattr(settings, role.setting)
-    exact = [at for at, name in enumerate(names) if chosen and name.strip() == chosen]
-    patterns = role.spellings if chosen is None else (re.escape(plain(chosen)),)
-    if chosen is None and role.name == "item_id" and settings.item_column:  # As in the ratings.
+def matches(names: Sequence[str], role: Role, settings: Choices) -> list[str]:
+    """The names that fit the role best. `properties.rating` and `rating:float` fit by a part."""
+    if (chosen := getattr(settings, role.setting)) is not None:
+        return _called(chosen, names, by_position=False)
+    patterns = role.spellings
+    if role.name == "item_id" and settings.item_column:  # as in the ratings
         patterns = (re.escape(plain(settings.item_column)), *patterns)
-    if exact:
-        return exact
-    free = {at: plain(name) for at, name in enumerate(names) if at not in taken}
-    for pattern in patterns:
-        if matches := [at for at, name in free.items() if name and re.fullmatch(pattern, name)]:
-            return matches
+    for part in (str, lambda name: re.sub(r"^.*\.|:.*", "", name[:200])):
+        for pattern in patterns:
+            spell = words if pattern.endswith(" id") else plain
+            if fitting := [n for n in names if n and re.fullmatch(pattern, spell(part(n)))]:
+                return fitting
     return []
 
 
-def _as_set(names: Sequence[str], roles: Roles, settings: Choices, origin: str) -> dict[str, int]:
+def describes(key: str, name: str, sample: Sample, found: Mapping[str, str]) -> bool:
+    """Whether the column has one value for each user or item, too often for that to be chance."""
+    ids = [sample[found[role]] for role in (key, *({"user_id", "item_id"} & set(found) - {key}))]
+    rows = {row for row in zip(sample[name], *ids, strict=True) if row[0]}
+    pairs = {row[:2] for row in rows}
+    if len(pairs) > len({id for _, id in pairs}):
+        return False
+    repeats, counts = len(rows) - len(pairs), Counter(value for value, _ in pairs)
+    agreeing = sum((count / len(pairs)) ** 2 for count in counts.values())
+    return repeats >= MANY_REPEATS or agreeing**repeats < BY_CHANCE
+
+
+def _by_name(
+    free: Sequence[str], role: Role, settings: Choices, origin: str, names: Sequence[str]
+) -> dict[str, str]:
+    fitting = matches(free, role, settings)
+    if len(fitting) > 1:
+        raise BadData(
+            f"{origin}: the {label(role.name)} could be any of the columns {listed(fitting)}. "
+            f"Choose with files.{role.setting}."
+        )
+    if role.required and not fitting:
+        raise BadData(
+            f"{origin} has no {label(role.name)} among its columns ({listed(names)}). "
+            f"Name it with files.{role.setting}."
+        )
+    return dict(zip([role.name], fitting, strict=False))
+
+
+def _called(chosen: str, names: Sequence[str], by_position: bool = True) -> list[str]:
+    found = [name for name in names if chosen and name == chosen]
+    found = found or [name for name in names if plain(chosen) and plain(name) == plain(chosen)]
+    if not found and by_position and chosen.isdecimal() and 1 <= int(chosen[:9]) <= len(names):
+        return [names[int(chosen) - 1]]
+    return found
+
+
+def _as_set(names: Sequence[str], roles: Roles, settings: Choices, origin: str) -> dict[str, str]:
     found = {}
     for role in roles:
-        if not (chosen := getattr(settings, role.setting)):
-            continue
-        matches = _matches(names, role, settings)
-        if not matches and chosen.isdecimal() and 1 <= int(chosen[:9]) <= len(names):
-            matches = [int(chosen) - 1]
-        if len(matches) != 1:
-            raise BadData(
-                f"{origin} has {len(matches) or 'no'} columns called {quote(chosen)} "
-                f"({listed(names)}). Set files.{role.setting} to a name, or a position from 1."
-            )
-        found[role.name] = matches[0]
+        if chosen := getattr(settings, role.setting):
+            if len(called := _called(chosen, names)) != 1:
+                raise BadData(
+                    f"{origin} has {len(called) or 'no'} columns called {quote(chosen)} "
+                    f"({listed(names)}). Set files.{role.setting} to a name, or a position from 1."
+                )
+            found[role.name] = called[0]
     return found
 
 
-def _by_position(
-    names: Sequence[str],
-    rows: Sequence[Sequence[str]],
-    roles: Roles,
-    settings: FileSettings,
-    origin: str,
-) -> dict[str, int]:
-    """The roles in their usual order. A year or a time in another place is told by its looks."""
-    found = _as_set(names, roles, settings, origin)
-    unset = [role.name for role in roles if getattr(settings, role.setting) is None]
-    for name in _LOOKS.keys() & unset:
-        for at in range(sum(role.required for role in roles), len(names)):
-            values = [row[at] for row in rows if len(row) > at and row[at]]
-            if at not in found.values() and values and all(map(_LOOKS[name].fullmatch, values)):
-                found.setdefault(name, at)
-    free = [at for at in range(len(names)) if at not in found.values()]
-    found |= zip(
-        [name for name in unset if name not in (*found, "year", "clock")], free, strict=False
-    )
-    if any(role.required and role.name not in found for role in roles):
-        raise BadData(f"{origin} has too few columns. Name its separator with files.separator.")
-    return found
+def _looks_like(role: Role, name: str, sample: Sample, found: Mapping[str, str]) -> bool:
+    values = filled(sample[name])
+    if not all_match(role.looks, values) or all_match(role.unlike, [words(name)]):
+        return False
+    keys = ("user_id", "item_id") if {"user_id", "item_id"} <= set(found) else ()
+    return len(values) == 1 or not any(describes(key, name, sample, found) for key in keys)
+
+
+def _announced_rating(sample: Sample, free: Sequence[str]) -> dict[str, str]:
+    """A column of values, where another says in every row that the row is a rating."""
+    announced = any(all_match("rat(e|ed|ing)|review(ed)?", filled(sample[name])) for name in free)
+    values = [name for name in free if plain(name).endswith("value")]
+    return {RATING.name: values[0]} if announced and len(values) == 1 else {}
+
+
+def _where_ratings_meet(
+    sample: Sample,
+    free: Sequence[str],
+    role: Role,
+    settings: Choices,
+    rated: Collection[str],
+    named: bool,
+) -> str | None:
+    """The catalogue's column that holds the most rated ids, unless its numbers may be chance."""
+    usual = matches(free, role, settings) if named else free[:1]
+    counts = {name: len(set(sample[name]).intersection(rated)) for name in free if rated}
+    to_beat = max((counts.get(name, 0) for name in usual), default=0)
+
+    def may_be_the_key(name: str) -> bool:
+        given = [value for value in sample[name] if value]
+        if name in usual or len(set(given)) < 0.9 * len(given):
+            return name in usual
+        if not all_match(r"\d+", given) or (not to_beat and matches([name], role, settings)):
+            return True
+        counts_rows = given in ([str(n + first) for n in range(len(given))] for first in (0, 1))
+        return 2 * counts[name] > len(rated) and not (counts_rows and to_beat)
+
+    fitting = [name for name, count in counts.items() if count and may_be_the_key(name)]
+    return max(fitting, key=lambda name: (counts[name], name in usual), default=None)

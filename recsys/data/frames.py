@@ -1,92 +1,104 @@
 """Tables whose columns already have names and types: pandas, Arrow and Parquet."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.cells import CODED, Cells
-from recsys.data.columns import Roles, by_name
-from recsys.data.unpack import Source, check_size, refusing_damage
-from recsys.dataset.coded import Coded
+from recsys.data.cells import CODED
+from recsys.data.headers import column_names
+from recsys.data.parts import Input, Part
+from recsys.data.unpacking import File, refusing_damage
 from recsys.errors import BadData
-from recsys.settings.files import FileSettings
 
 if TYPE_CHECKING:
     import pandas as pd
 
+ROWS_AT_ONCE = 1 << 20
 
-def frame_cells(
-    frame: "pd.DataFrame | pa.Table", roles: Roles, settings: FileSettings, origin: str
-) -> Cells:
+
+def frame_input(frame: "pd.DataFrame | pa.Table", origin: str = "the frame") -> Input:
     if isinstance(frame, pa.Table):
         names, columns = frame.column_names, frame.columns
     elif hasattr(frame, "iloc") and frame.ndim == 2:
         levels = [name for name in frame.index.names if name and name not in frame.columns]
         names = [str(name) for name in [*frame.columns, *levels]]
-        columns = [column for _, column in frame.items()]
-        columns += [frame.index.get_level_values(name).to_series() for name in levels]
+        series = [column for _, column in frame.items()]
+        series += [frame.index.get_level_values(name).to_series() for name in levels]
+        with refusing_damage(origin):
+            columns = list(map(_as_arrow, series))
     else:
         raise BadData(f"{origin} is a {type(frame).__name__}. Pass a pandas or an Arrow table.")
-    positions = by_name(names, roles, settings, origin)
-    with refusing_damage(origin):
-        table = pa.table({role: _as_arrow(columns[at]) for role, at in positions.items()})
-    headers = {role: names[at] for role, at in positions.items()}
-    return Cells(table, headers, origin, "row", [range(1, len(table) + 1)])
+    table = pa.table(columns, column_names(names, origin))
+
+    def parts() -> Iterator[Callable[[], Part]]:
+        for first in range(0, max(len(table), 1), ROWS_AT_ONCE):
+            yield partial(_part, table.slice(first, ROWS_AT_ONCE), first)
+
+    return Input(parts, origin, typed=True)
 
 
-def parquet_cells(source: Source, roles: Roles, settings: FileSettings) -> Cells:
+def parquet_input(file: File) -> Input:
     import pyarrow.parquet as pq
 
-    with refusing_damage(source.name):
-        metadata = pq.read_metadata(source.file)
-        names = metadata.schema.to_arrow_schema().names
-        positions = by_name(names, roles, settings, source.name)
-        headers = {role: names[at] for role, at in positions.items()}
-        wanted = list(dict.fromkeys(headers.values()))
-        groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
-        declared = sum(max(g.total_byte_size, 8 * len(wanted) * g.num_rows) for g in groups)
-        check_size(source.name, declared, source.size, settings)
+    def parts() -> Iterator[Callable[[], Part]]:
+        with refusing_damage(file.name):
+            metadata = pq.read_metadata(file.stream)
+            groups = map(metadata.row_group, range(metadata.num_row_groups))
+            file.check_size(sum(max(g.total_byte_size, 16 * g.num_rows) for g in groups), file.size)
+            # Text stays coded until it is measured: one long value may be repeated in every row.
+            texts = [c.path for c in metadata.schema if c.physical_type == "BYTE_ARRAY"]
+            reader = pq.ParquetFile(
+                file.stream,
+                read_dictionary=set(texts).intersection(metadata.schema.to_arrow_schema().names),
+                page_checksum_verification=True,
+                pre_buffer=False,
+            )
+            first = size = 0
+            for rows in reader.iter_batches(ROWS_AT_ONCE, use_threads=False):
+                rows.validate(full=True)
+                size += sum(map(_text_size, rows.columns))
+                file.check_size(size, file.size)
+                yield partial(_part, pa.table(rows), first)
+                first += len(rows)
+        if not first:
+            raise BadData(f"{file.name} has a header but no rows. Check the export.")
 
-        # Text stays coded until it is measured: one long value may be repeated in every row.
-        flat = {column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"}
-        read = pq.ParquetFile(
-            source.file,
-            read_dictionary=flat.intersection(wanted),
-            page_checksum_verification=True,
-            pre_buffer=False,
-        ).read(wanted, use_pandas_metadata=False)
-        read.validate(full=True)
-        check_size(source.name, sum(map(_text_size, read.columns)), source.size, settings)
-        table = pa.table({role: _stored(role, read[name]) for role, name in headers.items()})
-    return Cells(table, headers, source.name, "row", [range(1, len(table) + 1)])
-
-
-def _stored(role: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text ids stay coded, since UUIDs spelled out take ten times the memory. A dictionary's
-    unused entries go, since they must have no say in the ids' type."""
-    if role.endswith("_id") and column.type == CODED and len(column) and not column.null_count:
-        return Coded.of(column).sorted().as_column()
-    return _as_arrow(column)
+    return Input(parts, file.name, typed=True)
 
 
-def _text_size(column: pa.ChunkedArray) -> int:
-    if not pa.types.is_dictionary(column.type):
+def flattened(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """With the fields of nested objects as columns, such as `properties.rating`."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def _part(rows: pa.Table, first: int) -> Part:
+    columns = {}
+    for name, chunked in flattened(rows).items():
+        values = chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
+        spell_out = pa.types.is_dictionary(values.type) and values.type != CODED
+        values = values.dictionary_decode() if spell_out else values
+        columns[name] = values.cast(pa.string()) if values.type == pa.large_string() else values
+    return Part(columns, range(first + 1, first + len(rows) + 1))
+
+
+def _text_size(column: pa.Array) -> int:
+    if not pa.types.is_dictionary(column.type) or pa.types.is_primitive(column.type.value_type):
         return 0
-    lengths = (pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in column.chunks)
-    return sum(pc.sum(part, min_count=0).as_py() for part in lengths)
+    return int(
+        pc.sum(pc.binary_length(column.dictionary).take(column.indices), min_count=0).as_py()
+    )
 
 
-def _as_arrow(column: "pd.Series | pa.ChunkedArray") -> pa.ChunkedArray:
-    if not isinstance(column, pa.ChunkedArray):
-        try:
-            # Arrow would read a mix of Python's times as if all were of the first one's kind.
-            if column.dtype == object and column.map(lambda v: hasattr(v, "isoformat")).any():
-                raise TypeError
-            values = pa.array(column, from_pandas=True)
-        except (pa.ArrowException, OverflowError, TypeError):  # Mixed types, or huge integers.
-            values = pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)
-        column = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
-    if pa.types.is_dictionary(column.type):
-        return column.cast(column.type.value_type)
-    return column
+def _as_arrow(column: "pd.Series") -> pa.Array:
+    try:
+        # Arrow would read a mix of Python's times as if all were of the first one's kind.
+        if column.dtype == object and column.map(lambda v: hasattr(v, "isoformat")).any():
+            raise TypeError
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):  # mixed types, or huge integers
+        return pa.array(column.astype(object).map(str, na_action="ignore"), from_pandas=True)

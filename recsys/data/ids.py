@@ -3,10 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.cells import Cells, exact_integers, quote
+from recsys.data.cells import CODED, Cells, as_text, exact_integers, quote
 from recsys.dataset.coded import Coded, decoded, uuids_spelled
 from recsys.errors import BadData
 from recsys.settings.section import IdType
@@ -16,16 +17,53 @@ MAX_ID_LENGTH = 255  # Two such ids, at four bytes a character, fit one Postgres
 _CANONICAL_UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 _ANY_UUID = r"^\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
 # Among names, these may be names too.
-_NO_ID = r"(?i)^(-|n/?a|nan|none|null|nil|undefined|(grand |sub ?)?(total|sum)s?:?)$"
+_NO_ID = r"(?i)^(-|n/?a|nan|none|null|nil|undefined)$"
+_TOTAL = r"(?i)^(grand |sub ?)?(total|sum)s?:?$"
+
+
+def with_ids(cells: Cells) -> tuple[Cells, int]:
+    """Without the rows that lack an id, as a guest's order does, and how many they are.
+
+    A row with no value at all is not counted.
+    """
+    lacking = [_lacking(cells, role) for role in ("user_id", "item_id") if role in cells.headers]
+    if not any(pc.any(rows).as_py() for rows in lacking):
+        return cells, 0
+    kept = pc.invert(pc.or_(lacking[0], lacking[-1]))
+    texts = (as_text(values) for values in cells.table.filter(pc.invert(kept)).columns)
+    said = [np.asarray(pc.not_equal(text, "").fill_null(False)) for text in texts]
+    mask, ends = np.asarray(kept), np.cumsum([len(run) for run in cells.numbers])
+    numbers = [
+        run if (those := mask[end - len(run) : end]).all() else np.asarray(run)[those]
+        for run, end in zip(cells.numbers, ends, strict=True)
+    ]
+    rest = replace(cells, table=cells.table.filter(kept), numbers=numbers)
+    return rest, int(np.any(said, axis=0).sum())
+
+
+def _lacking(cells: Cells, role: str) -> pa.ChunkedArray:
+    ids = cells.table[role]
+    if ids.type not in (CODED, pa.string()):
+        return ids.is_null(nan_is_null=True)
+    coded = Coded.of(ids)
+    blank = pc.match_substring_regex(coded.distinct, r"^\s*$" if cells.typed else r"^(\s*|\\N)$")
+    if not cells.typed and _are_numbers_or_uuids(coded.distinct.filter(pc.invert(blank))):
+        blank = pc.or_(blank, pc.match_substring_regex(coded.distinct, _NO_ID))
+    return pc.take(blank, coded.places).fill_null(True) if pc.any(blank).as_py() else ids.is_null()
+
+
+def _are_numbers_or_uuids(distinct: pa.ChunkedArray) -> bool:
+    """Leaving aside the words that stand for no id."""
+    others = distinct.filter(pc.invert(pc.match_substring_regex(distinct, f"{_NO_ID}|{_TOTAL}")))
+    return bool(len(others)) and _all_match(others, rf"^\d+(\.0+)?$|(?i:{_ANY_UUID})")
 
 
 def read_coded_ids(cells: Cells, role: str) -> Coded:
     """Each distinct id goes through the rules once."""
-    ids = Coded.of(cells.table[role])
-    if not ids.places.null_count:
-        with suppress(BadData):
-            distinct = replace(cells, table=pa.table({role: ids.distinct}), numbers=())
-            return Coded(read_ids(distinct, role), ids.places)
+    ids = Coded.of(cells.table[role]).sorted()  # An id that no row has must have no say.
+    with suppress(BadData):
+        distinct = replace(cells, table=pa.table({role: ids.distinct}), numbers=())
+        return Coded(read_ids(distinct, role), ids.places)
     # Only all the rows can say in which the flaw is.
     return Coded.of(read_ids(replace(cells, table=decoded(cells.table.select([role]))), role))
 
@@ -35,8 +73,6 @@ def read_ids(cells: Cells, role: str) -> pa.ChunkedArray:
     ids = cells.table[role]
     if pa.types.is_dictionary(ids.type):
         return read_coded_ids(cells, role).as_column()
-    missing = "is missing. Fill it in, or remove the row."
-    cells.refuse_any(role, ids.is_null(nan_is_null=True), missing)
     if pa.types.is_integer(ids.type) and ids.type != pa.uint64():
         return ids.cast(pa.int64())
     if pa.types.is_floating(ids.type):
@@ -55,15 +91,13 @@ def read_ids(cells: Cells, role: str) -> pa.ChunkedArray:
     too_long = pc.greater(pc.utf8_length(text), MAX_ID_LENGTH)
     cells.refuse_any(role, too_long, f"is over {MAX_ID_LENGTH} characters long. Use a shorter id.")
     distinct = pc.unique(text)
-    flaws = {r"^\s*$": missing, r"[\x00\r\n]": "holds a line break or a NUL. Remove it."}
+    flaws = {r"[\x00\r\n]": "holds a line break or a NUL. Remove it."}
     if not cells.typed:
-        flaws[r"^\\N$"] = "is a database's null. Fill it in, or remove the row."
         flaws[r"^\d([.,]\d+E\+\d\d|E\+1\d)$"] = "was rounded by a spreadsheet. Save ids as text."
         flaws[r"^#(N/A|REF!|VALUE!|NAME\?|DIV/0!)$"] = "is a spreadsheet's error. Correct it."
         flaws[r"^:?---[-+]*:?$"] = "is a ruled line, not an id. Remove the row."
-        others = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NO_ID)))
-        if len(others) and _all_match(pa.chunked_array([others]), rf"^\d+$|(?i:{_ANY_UUID})"):
-            flaws[_NO_ID] = "is a word where the others are ids. Fill it in, or remove the row."
+        if _are_numbers_or_uuids(pa.chunked_array([distinct])):
+            flaws[_TOTAL] = "is a word where the others are ids. Remove the row."
     for pattern, problem in flaws.items():
         bad = distinct.filter(pc.match_substring_regex(distinct, pattern))
         if len(bad):

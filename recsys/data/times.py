@@ -21,45 +21,21 @@ _NUMBER = r"^-?\d{1,19}([.,]\d+)?$"
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-]|\. | )(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
 _CLOCK = r"([ T]\d\d?):[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?([^\d:.]|$)"
 _PAST_THE_HOUR = r"[ T]\d\d?:(?P<min>[0-5]\d)(?::(?P<sec>[0-5]\d(?:[.,]\d+)?))?(?:[^\d:.]|$)"
-
-_TIME_OF_DAY = (
-    r"(?i)^(?P<hour>[01]?\d|2[0-3]):(?P<min>[0-5]\d)(?::(?P<sec>[0-5]\d(?:[.,]\d+)?))?"
-    r"[\s\x{202f}]?(?P<half>[ap]?)(?:\.?m\.?)?$"
-)
+_HOURS = r"(?i)^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d([.,]\d+)?)?[\s\x{202f}]?([ap]\.?m?\.?)?$"
 _DAY = 86_400 * 10**6
 
 
 def read_times(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
-    if "clock" in cells.headers and _shows_clocks(cells):
-        days = _instants(cells, settings.model_copy(update={"time_zone": "UTC"})).cast(pa.int64())
-        if not (days.fill_null(0).to_numpy() % _DAY).any():
-            local = pc.add(days, _since_midnight(cells)).cast(pa.timestamp("us"))
-            return _from_timestamps(local, settings)
+    """The time of day is added where the times are all dates."""
+    if "clock" in cells.headers:
+        days = _instants(cells, settings.model_copy(update={"time_zone": "UTC"}))
+        if not (days.cast(pa.int64()).fill_null(0).to_numpy() % _DAY).any():
+            clocks = by_chunk(_without_blanks, cells.text("clock")).fill_null("00:00")
+            problem = 'is not a time of day. Correct it, or ignore it with files.clock_column="".'
+            cells.refuse_any("clock", pc.invert(pc.match_substring_regex(clocks, _HOURS)), problem)
+            dates = days.cast(pa.date32()).cast(pa.string())
+            return _from_spellings(cells, pc.binary_join_element_wise(dates, clocks, " "), settings)
     return _instants(cells, settings)
-
-
-def _shows_clocks(cells: Cells) -> bool:
-    """A column called time may also hold a duration, or the same instants as numbers."""
-    if pa.types.is_nested(cells.table["clock"].type):
-        return False
-    first = cells.table["clock"].drop_null()[:1000].cast(pa.string())
-    return bool(pc.any(pc.match_substring_regex(first, r"^\s*\d\d?:\d\d")).as_py())
-
-
-def _since_midnight(cells: Cells) -> pa.ChunkedArray:
-    """In microseconds; 0 for a row with no time of day."""
-    text = by_chunk(_without_blanks, cells.text("clock"))
-    distinct = pc.unique(text).drop_null()
-    parts = pc.extract_regex(distinct, _TIME_OF_DAY)
-    problem = 'is not a time of day. Correct it, or ignore it with files.clock_column="".'
-    cells.refuse_any("clock", pc.is_in(text, distinct.filter(parts.is_null())), problem)
-    hours, half = (
-        parts.field("hour").cast(pa.int64()).to_numpy(),
-        pc.ascii_lower(parts.field("half")),
-    )
-    hours = np.where(pc.equal(half, ""), hours, hours % 12 + 12 * np.asarray(pc.equal(half, "p")))
-    ticks = pc.add(hours * 3600 * 10**6, _microseconds(parts.field("min"), parts.field("sec")))
-    return pc.take(ticks, pc.index_in(text, distinct)).fill_null(0)
 
 
 def _instants(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
@@ -191,13 +167,9 @@ def _on_the_hour(text: pa.Array) -> pa.Array:
 
 def _past_the_hour(text: pa.Array) -> pa.Array:
     """In microseconds; 0 for a value with no clock."""
-    return _microseconds(*pc.extract_regex(text, _PAST_THE_HOUR).flatten())
-
-
-def _microseconds(*minutes_and_seconds: pa.Array) -> pa.Array:
     minutes, seconds = (
         pc.replace_substring(pc.utf8_lpad(part.fill_null(""), 1, "0"), ",", ".").cast(pa.float64())
-        for part in minutes_and_seconds
+        for part in pc.extract_regex(text, _PAST_THE_HOUR).flatten()
     )
     return pc.round(pc.multiply(pc.add(pc.multiply(minutes, 60), seconds), 1e6)).cast(pa.int64())
 

@@ -6,69 +6,80 @@ from collections.abc import Iterator
 from typing import Any
 
 import openpyxl
-import pyarrow as pa
+from openpyxl.cell.read_only import ReadOnlyCell
 
-from recsys.data.cells import Cells, join_parts, listed, quote, text_part
-from recsys.data.columns import HEADER_ROWS, Roles, find_layout, known_names
-from recsys.data.unpack import Source, check_size, refusing_damage
+from recsys.data.cells import UNSAVED, listed, quote
+from recsys.data.headers import HEADER_ROWS, find_layout, known_names
+from recsys.data.parts import Input, Part
+from recsys.data.roles import Roles
+from recsys.data.unpacking import File, refusing_damage
 from recsys.errors import BadData
-from recsys.settings.files import FileSettings
 
-MAX_ROWS = 1_048_576  # Excel's own limit.
+MAX_ROWS = 1_048_576  # Excel's own limit
 
 
-def workbook_cells(source: Source, roles: Roles, settings: FileSettings) -> Cells:
-    with refusing_damage(source.name), warnings.catch_warnings():
+def workbook_input(file: File, roles: Roles) -> Input:
+    with refusing_damage(file.name), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About styles and extensions that it will not keep.
-        book = openpyxl.load_workbook(source.file, read_only=True, data_only=True, keep_links=False)
-        sheet = _choose_sheet(book, roles, settings, source.name)
-        origin = f"{source.name} sheet {quote(sheet.title)}"
-        layout = find_layout(_head(sheet), roles, settings, origin)
-        columns: dict[str, list[str]] = {role: [] for role in layout.positions}
-        numbers, size = [], 0
-        rows = _rows(sheet, layout.first_row + 1, max(layout.positions.values()) + 1)
-        for number, row in enumerate(rows, layout.first_row + 1):
+        sheet = _choose_sheet(file, roles)
+        origin = f"{file.name} sheet {quote(sheet.title)}"
+        layout = find_layout(_head(sheet, file), roles, file.settings, origin)
+        rows, numbers, size = [], [], 0
+        for number, row in enumerate(_rows(sheet, file), 1):
             if number > MAX_ROWS:
                 raise BadData(f"{origin} has over {MAX_ROWS:,} rows. Save it as CSV.")
-            if any(row):
+            if number > layout.first_row and any(row) and row != layout.header:
                 size += sum(map(len, row))  # One stored text may fill any number of cells.
-                check_size(origin, size, source.size, settings)
+                file.check_size(size, file.size)
+                rows.append(row)
                 numbers.append(number)
-                for role, at in layout.positions.items():
-                    columns[role].append(row[at])
-    part = text_part(
-        {role: pa.array(cells, pa.string()) for role, cells in columns.items()}, numbers
-    )
-    return join_parts([part], layout.headers, origin, "row")
+        part = Part.of(layout.names, rows, numbers)
+    return Input(lambda: [lambda: part], origin, named=layout.header is not None)
 
 
-def _choose_sheet(book: Any, roles: Roles, settings: FileSettings, origin: str) -> Any:
+def _open(file: File, values: bool) -> Any:
+    return openpyxl.load_workbook(file.stream, read_only=True, data_only=values, keep_links=False)
+
+
+def _choose_sheet(file: File, roles: Roles) -> Any:
     """The one that is named, or else the visible one whose header has most of the columns."""
+    every, settings = _open(file, values=True).worksheets, file.settings
     if settings.sheet is not None:
-        sheets = [s for s in book.worksheets if s.title.casefold() == settings.sheet.casefold()]
+        sheets = [sheet for sheet in every if sheet.title.casefold() == settings.sheet.casefold()]
     else:
+        heads = {sheet: _head(sheet, file) for sheet in every if sheet.sheet_state == "visible"}
         fit = {
-            sheet: max(
-                (known_names(row, roles, settings) for row in _head(sheet) if row), default=-1
-            )
-            for sheet in book.worksheets
-            if sheet.sheet_state == "visible"
+            sheet: max((known_names(row, roles, settings) for row in head if row), default=-1)
+            for sheet, head in heads.items()
         }
         sheets = [sheet for sheet in fit if fit[sheet] == max(fit.values())]
     if len(sheets) != 1:
-        titles = listed(sheet.title for sheet in book.worksheets)
-        raise BadData(f"{origin} has the sheets {titles}. Choose one with files.sheet.")
+        titles = listed(sheet.title for sheet in every)
+        raise BadData(f"{file.name} has the sheets {titles}. Choose one with files.sheet.")
     return sheets[0]
 
 
-def _head(sheet: Any) -> list[list[str]]:
-    return list(itertools.islice(_rows(sheet, 1, None), HEADER_ROWS))
+def _head(sheet: Any, file: File) -> list[list[str]]:
+    return list(itertools.islice(_rows(sheet, file), HEADER_ROWS))
 
 
-def _rows(sheet: Any, first: int, width: int | None) -> Iterator[list[str]]:
+def _rows(sheet: Any, file: File) -> Iterator[list[str]]:
+    """Only a second reading, of the formulas, tells a blank cell from one never calculated."""
+    formulas: set[str] | None = None
+    for row in _cells(sheet):
+        texts = [_as_text(cell.value) for cell in row]
+        for at, cell in enumerate(row):
+            if isinstance(cell, ReadOnlyCell) and cell.value is None and cell.data_type == "n":
+                if formulas is None:
+                    cells = itertools.chain.from_iterable(_cells(_open(file, False)[sheet.title]))
+                    formulas = {cell.coordinate for cell in cells if cell.data_type == "f"}
+                texts[at] = UNSAVED if cell.coordinate in formulas else ""
+        yield texts
+
+
+def _cells(sheet: Any) -> Any:
     sheet.reset_dimensions()  # Some writers state a wrong size, which would hide rows.
-    for row in sheet.iter_rows(min_row=first, max_col=width, values_only=True):
-        yield [_as_text(value) for value in row]
+    return sheet.iter_rows(min_row=1)
 
 
 def _as_text(value: object) -> str:

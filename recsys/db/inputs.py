@@ -1,6 +1,7 @@
 """Reads what users write: ratings, the catalogue, and what may not be shown."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -49,6 +50,15 @@ class Inputs(Verbs):
         items = sa.select(*self.tables.items.c["item_id", "title", "year"])
         categories = sa.select(*self.tables.item_categories.c["item_id", "category"])
         return self._frame(items), self._frame(categories)
+
+    def rating_counts(self) -> Counter[float | None]:
+        rating = self.tables.ratings.c.rating
+        counts = self.sql.execute(sa.select(rating, sa.func.count()).group_by(rating))
+        return Counter({row[0]: row[1] for row in counts})
+
+    def item_ids(self, table: str) -> list[Any]:
+        """The distinct ones of "ratings" or "items"."""
+        return list(self.sql.scalars(sa.select(self.tables[table].c.item_id).distinct()))
 
     def blocked(self) -> list[Any]:
         return sorted(self.sql.scalars(sa.select(self.tables.blocked_items.c.item_id)))

@@ -63,6 +63,19 @@ class Lookups(Verbs):
         query = sa.select(c.item_id, self._title(c.item_id)).order_by(c.ratings.desc(), c.item_id)
         return self._all(query if item is None else query.where(c.item_id == item))
 
+    def untrained_items(self) -> Found:
+        """Those of the catalogue that the live run lacks."""
+        items, trained = self.tables.items.c, self.tx.view("item_stats").c
+        query = sa.select(items.item_id, items.title)
+        return self._all(query.where(~sa.exists().where(trained.item_id == items.item_id)))
+
+    def has_item(self, item: object) -> bool:
+        """In the catalogue, or among the ratings."""
+        tables = self.tables.items, self.tables.ratings
+        return any(
+            self.sql.scalar(sa.select(sa.exists().where(t.c.item_id == item))) for t in tables
+        )
+
     def vectors_of(self, side: str, model: str) -> "pa.Table | None":
         """`side` is "user" or "item"."""
         c = self.tx.view(f"{side}_vectors").c

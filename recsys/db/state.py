@@ -15,6 +15,7 @@ class Settled:
 
     scale: Scale | None = None  # None until a rating has been seen
     by_setting: bool = False
+    provisional: bool = True  # told from so few ratings that more may change it
 
 
 class State(Verbs):
@@ -33,7 +34,7 @@ class State(Verbs):
     def scale(self) -> Settled:
         state = self._row()
         scale = None if state.scale is None else Scale(state.scale, state.like_threshold)
-        return Settled(scale, state.scale_is_set)
+        return Settled(scale, state.scale_is_set, state.scale_is_provisional)
 
     def set_scale(self, settled: Settled) -> None:
         if scale := settled.scale:
@@ -41,6 +42,7 @@ class State(Verbs):
                 scale=scale.top,
                 like_threshold=scale.like_threshold,
                 scale_is_set=settled.by_setting,
+                scale_is_provisional=settled.provisional,
             )
 
     def set(self, **values: Any) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from recsys.data.cells import Cells
+from recsys.data.account import Understood, understood
+from recsys.data.cells import Cells, as_text
 from recsys.data.ids import infer_id_type
 from recsys.mirroring import source_rows
 from recsys.mirroring.opening import open_source
@@ -16,7 +17,15 @@ from recsys.mirroring.source_rows import SourceRatings
 from recsys.progress import stage
 from recsys.settings import Settings
 from recsys.settings.section import IdType
-from recsys.settings.source import BlockedTable, RatingsTable, SourceSettings, SourceTable
+from recsys.settings.source import (
+    BlockedTable,
+    CategoriesTable,
+    RatingsTable,
+    SourceSettings,
+    SourceTable,
+)
+
+SAMPLED_RATINGS, SAMPLED_ITEMS = 10_000, 200_000  # rows in which the columns are checked
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class Snapshot:
     origins: dict[str, str] = field(default_factory=dict)  # for messages, by name
     declared: dict[str, IdType] = field(default_factory=dict)  # where the source has such types
     skipped: int = 0  # rows that lack an id
+    inputs: list[Understood] = field(default_factory=list)
 
     def id_types(self) -> tuple[IdType, IdType]:
         users = [part.users.distinct for part in self.ratings]
@@ -62,7 +72,8 @@ def read_whole(settings: Settings, section: SourceSettings) -> Snapshot:
         tables = describe(source, section)  # This locks each against TRUNCATE before any is read.
         snapshot.declared = declared_id_types(source, tables)
         for table in tables:
-            _read(source, table, settings, snapshot)
+            _check_columns(source, table, snapshot)
+            _read(source, table, settings, snapshot, whole=True)
     return snapshot
 
 
@@ -78,7 +89,7 @@ def read_newest(
                 newest = source.newest(
                     table.relation, table.columns[role], before.newest, section.overlap
                 )
-                _read(source, replace(table, relation=newest), settings, snapshot)
+                _read(source, replace(table, relation=newest), settings, snapshot, whole=False)
                 mark = snapshot.progress[table.name].newest
                 snapshot.progress[table.name] = replace(before, newest=mark or before.newest)
     return snapshot
@@ -118,7 +129,22 @@ def _newest_role(table: Described) -> str | None:
     return next((role for role in ("updated_at", "rated_at") if role in table.columns), None)
 
 
-def _read(source: Source, table: Described, settings: Settings, into: Snapshot) -> None:
+def _check_columns(source: Source, table: Described, snapshot: Snapshot) -> None:
+    given, relation = table.given, table.relation
+    rated: set[str] = set()
+    if isinstance(given, RatingsTable):
+        sample = source.sample(relation, SAMPLED_RATINGS)
+    elif given.item_column is None and not isinstance(given, CategoriesTable):
+        sample = source.sample(relation, SAMPLED_ITEMS)
+        rated = {id for p in snapshot.ratings for id in as_text(p.items.distinct).to_pylist()}
+    else:
+        return
+    source_rows.check_columns(given, sample, table.columns, rated, relation.name, table.key)
+
+
+def _read(
+    source: Source, table: Described, settings: Settings, into: Snapshot, whole: bool
+) -> None:
     given, columns, role = table.given, dict(table.columns), _newest_role(table)
     if role == "updated_at" and columns[role] == columns.get("rated_at"):
         del columns[role]
@@ -126,15 +152,23 @@ def _read(source: Source, table: Described, settings: Settings, into: Snapshot) 
     cells = _cells(source, table.relation, columns, into)
     progress = Progress(len(cells.table))
     if isinstance(given, RatingsTable):
-        into.ratings.append(source_rows.ratings_of(cells, given, settings.files, table.key))
+        part = source_rows.ratings_of(cells, given, settings.files, table.key, whole)
+        into.ratings.append(part)
+        rows = part.values.append_column("user_id", part.users.as_column())
+        rows = rows.append_column("item_id", part.items.as_column())
         if role:
             mark = source_rows.newest_mark(cells, role, settings.files, table.key)
             progress = Progress(len(cells.table), columns[role], mark)
     else:
-        into.catalogue[table.key] = source_rows.items_of(cells, given, settings.files, table.key)
+        rows = source_rows.items_of(cells, given, settings.files, table.key)
+        into.catalogue[table.key] = rows
         if isinstance(given, BlockedTable) and given.where:  # A delivery may unblock them all.
             progress = Progress(source.count_unfiltered(table.relation))
     into.progress[table.name], into.origins[table.name] = progress, table.relation.name
+    if whole and not isinstance(given, BlockedTable):
+        taken = {role: name for role, name in columns.items() if role != "updated_at"}
+        left = [name for name in table.relation.columns if name not in columns.values()]
+        into.inputs.append(understood(rows, table.relation.name, taken, left))
 
 
 def _cells(source: Source, relation: Relation, columns: dict[str, str], into: Snapshot) -> Cells:

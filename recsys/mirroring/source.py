@@ -61,6 +61,18 @@ class Source(ABC):
         with self._explaining(relation.name):
             return self._read(relation, columns)
 
+    def sample(self, relation: Relation, rows: int) -> dict[str, list[str]]:
+        """The first rows of every column, as text."""
+        texts = (f"substr({self._as_text(quoted(name))}, 1, 300)" for name in relation.columns)
+        with self._explaining(relation.name):
+            found = self.driver.execute(
+                f"{relation.select(', '.join(texts))} LIMIT {rows}"
+            ).fetchall()
+        return {
+            name: [(row[at] or "").strip() for row in found]
+            for at, name in enumerate(relation.columns)
+        }
+
     def count_unfiltered(self, relation: Relation) -> int:
         with self._explaining(relation.name):
             return int(self.driver.execute(f"SELECT count(*) FROM {relation.sql}").fetchone()[0])
@@ -90,6 +102,9 @@ class Source(ABC):
                 raise
             detail = str(error).strip().partition("\n")[0].rstrip(".")
             raise fault[0](f"{name}: {detail}. {fault[1]}") from None
+
+    def _as_text(self, column: str) -> str:
+        return f"CAST({column} AS text)"
 
     @abstractmethod
     def _find(self, table: str) -> str | None:

@@ -2,18 +2,20 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.cells import Cells
-from recsys.data.columns import ITEMS, RATINGS, Role, Roles, by_name
-from recsys.data.ids import read_coded_ids
-from recsys.data.rules import items_from, values_from
+from recsys.data import columns, doubts
+from recsys.data.cells import Cells, quote
+from recsys.data.columns import Sample
+from recsys.data.ids import read_coded_ids, with_ids
+from recsys.data.roles import CATALOGUE_ID, CATEGORIES, CLOCK, ITEM, ITEMS, RATINGS, Role, Roles
 from recsys.data.times import read_times
+from recsys.data.values import Counts, count_ratings, items_from, values_from
 from recsys.dataset.coded import Coded
 from recsys.errors import BadData, BadSettings
 from recsys.settings.files import FileSettings
@@ -28,14 +30,13 @@ from recsys.settings.source import (
 _UPDATED = Role(
     "updated_at", "updated_column", ("(last)?(updated|modified|changed|edited)(at|on)?",)
 )
-_ITEM_ID, *_DETAILS = ITEMS
-_ID = replace(_ITEM_ID, setting="item_column")
+_ID = replace(CATALOGUE_ID, setting="item_column")
 ROLES: dict[type[SourceTable], Roles] = {
-    RatingsTable: (*(role for role in RATINGS if role.name != "clock"), _UPDATED),
-    ItemsTable: (_ID, *_DETAILS),
+    RatingsTable: (*(role for role in RATINGS if role is not CLOCK), _UPDATED),
+    ItemsTable: (_ID, *ITEMS[1:]),
     CategoriesTable: (
-        RATINGS[1],
-        Role("categories", "category_column", (*ITEMS[-1].spellings, "tag|name"), required=True),
+        ITEM,
+        Role("categories", "category_column", (*CATEGORIES.spellings, "tag|name"), required=True),
     ),
     BlockedTable: (_ID, Role("title", "reason_column", ("(block(ed)?)?reason",))),
 }
@@ -48,51 +49,72 @@ class SourceRatings:
     values: pa.Table  # rating and rated_at
     origin: str
     scale: float | None  # its top, if it has one of its own
+    counts: Counts
 
 
 def find_columns(given: SourceTable, names: Sequence[str], origin: str, key: str) -> dict[str, str]:
-    """The column for each role that has one. `key` is the setting that holds `given`."""
-    roles = ROLES[type(given)]
+    """The column for each role that has one. `key` is the setting that holds `given`.
+
+    Values have no say, so that the choice is the same each night. `check_columns` looks at them.
+    """
     with _advice_for(key, BadSettings):
-        found = by_name(names, [role for role in roles if role is not _UPDATED], given, origin)
-        if _UPDATED in roles:  # It may be the column of another role too.
-            found |= by_name(names, [_UPDATED], given, origin)
-    return {role: names[at] for role, at in found.items()}
+        return _find(given, dict.fromkeys(names, ()), ROLES[type(given)], origin)
 
 
-def guess_columns(given: SourceTable, names: Sequence[str]) -> dict[str, str]:
-    """The same, leaving out each role that has no column, or several."""
-    found: dict[str, str] = {}
+def guess_columns(given: SourceTable, sample: Sample, rated: Collection[str]) -> dict[str, str]:
+    """By names and values, leaving out each role that has no column, or several."""
+    roles: Roles = ()
     for role in ROLES[type(given)]:
-        free = [name for name in names if role is _UPDATED or name not in found.values()]
         with suppress(BadData):
-            found |= {r: free[at] for r, at in by_name(free, [role], given, "").items()}
+            _find(given, sample, (*roles, role), "", rated)
+            roles = (*roles, role)
+    return _find(given, sample, roles, "", rated)
+
+
+def check_columns(
+    given: SourceTable,
+    sample: Sample,
+    found: Mapping[str, str],
+    rated: Collection[str],
+    origin: str,
+    key: str,
+) -> None:
+    """The rule for files. `rated` are the item ids that ratings use."""
+    with _advice_for(key):
+        doubts.check_columns(sample, found, ROLES[type(given)], given, origin)
+    if rated and (better := guess_columns(given, sample, rated)["item_id"]) != found["item_id"]:
+        raise BadData(
+            f"{origin}: the rated ids are in the column {quote(better)}, not in "
+            f"{quote(found['item_id'])}. Name the right one in {key}.item_column."
+        )
+
+
+def _find(
+    given: SourceTable, sample: Sample, roles: Roles, origin: str, rated: Collection[str] = ()
+) -> dict[str, str]:
+    own = [role for role in roles if role is not _UPDATED]
+    found = columns.find_columns(sample, own, given, origin, rated=rated)
+    if _UPDATED in roles:  # It may be the column of another role too.
+        found |= columns.find_columns(sample, [_UPDATED], given, origin)
     return found
 
 
-def cells_of(rows: pa.Table, columns: Mapping[str, str], origin: str) -> Cells:
+def cells_of(rows: pa.Table, found: Mapping[str, str], origin: str) -> Cells:
     """Without the rows that lack an id, as a guest's order does."""
-    for role in {"user_id", "item_id"} & set(columns):
-        if rows[role].null_count:
-            rows = rows.filter(rows[role].is_valid())
-        if any(map(_holds_empty_text, rows[role].chunks)):  # as some frameworks store for a null
-            rows = rows.filter(pc.not_equal(rows[role], ""))
-    return Cells(rows, dict(columns), origin, "row", ())
-
-
-def _holds_empty_text(ids: pa.Array) -> bool:
-    values = ids.dictionary if pa.types.is_dictionary(ids.type) else ids
-    return bool(pa.types.is_string(values.type) and values.index("").as_py() >= 0)
+    return with_ids(Cells(rows, dict(found), origin, "row", ()))[0]
 
 
 def ratings_of(
-    cells: Cells, given: RatingsTable, settings: FileSettings, key: str
+    cells: Cells, given: RatingsTable, settings: FileSettings, key: str, whole: bool
 ) -> SourceRatings:
-    thumbs = "rating" in cells.headers and cells.table["rating"].type == pa.bool_()
+    """Only the `whole` table can show that a value is a marker."""
     with _advice_for(key):
         users, items = read_coded_ids(cells, "user_id"), read_coded_ids(cells, "item_id")
-        values = values_from(cells, settings)
-    return SourceRatings(users, items, values, cells.origin, given.scale or (1 if thumbs else None))
+        values = values_from(cells, settings.model_copy(update={"unrated": given.unrated}))
+        counts = count_ratings(values["rating"])
+        if whole and given.unrated is None:
+            doubts.check_markers(counts, cells)
+    return SourceRatings(users, items, values, cells.origin, given.scale, counts)
 
 
 def items_of(cells: Cells, given: SourceTable, settings: FileSettings, key: str) -> pa.Table:
@@ -136,4 +158,4 @@ def _advice_for(key: str, kind: type[BadData | BadSettings] = BadData) -> Iterat
     try:
         yield
     except BadData as error:
-        raise kind(re.sub(r"files\.(\w+_column)", rf"{key}.\1", str(error))) from None
+        raise kind(re.sub(r"files\.(\w+_columns?|unrated)", rf"{key}.\1", str(error))) from None

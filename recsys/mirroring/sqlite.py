@@ -35,6 +35,9 @@ class SqliteSource(Source):
                 column.append(_as_array([row[at] for row in rows]))
         return pa.table(list(map(_in_one_type, chunks)), list(columns))
 
+    def _as_text(self, column: str) -> str:
+        return f"iif(typeof({column}) = 'blob', hex({column}), CAST({column} AS text))"
+
     def _literal(self, value: Mark) -> str:
         return str(self.driver.execute("SELECT quote(?)", [value]).fetchone()[0])
 

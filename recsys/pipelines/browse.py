@@ -55,8 +55,7 @@ def similar(settings: Settings, item: object, n: int = 10) -> Similar:
 
 def _matches(tx: Transaction, item: object) -> Found:
     item_id = lookups.as_id(item, tx.id_types["item_id"])
-    if item_id is not None and (found := tx.lookups.trained_items(item_id)):
-        return found
+    by_id = [] if item_id is None else tx.lookups.trained_items(item_id)
     words = _plain(str(item)).split()
 
     def fits(row: dict[str, Any]) -> bool:
@@ -68,8 +67,16 @@ def _matches(tx: Transaction, item: object) -> Found:
         titles = row["title"], row["title"].rpartition(" (")[0]
         return all(sorted(_plain(title).split()) != sorted(words) for title in titles)
 
-    if found := sorted(filter(fits, tx.lookups.trained_items()), key=is_more):
-        return found
+    titled = sorted(filter(fits, tx.lookups.trained_items()), key=is_more)
+    if by_id:  # The id wins, but 300 is also the name of a film.
+        return by_id + [row for row in titled if not is_more(row) and row not in by_id]
+    loaded = item_id is not None and tx.lookups.has_item(item_id)
+    if titled and not loaded:
+        return titled
+    if loaded or any(map(fits, tx.lookups.untrained_items())):
+        raise UnknownId(
+            f"The item {str(item)!r} is loaded, but not yet trained. Run `recsys train`."
+        )
     raise UnknownId(f"No item of the live run has the id {str(item)!r}, or that in its title.")
 
 

@@ -6,6 +6,7 @@ from dataclasses import asdict
 import pandas as pd
 
 from recsys.compute.blocks import threads
+from recsys.data.reading import Rows
 from recsys.dataset.interactions import Interactions
 from recsys.db.store import open_store
 from recsys.errors import BadData, BadSettings
@@ -14,7 +15,6 @@ from recsys.evaluation.judging import lists_for
 from recsys.evaluation.metrics import Metric, measure
 from recsys.models.contract import Model
 from recsys.pipelines.in_memory import as_interactions
-from recsys.pipelines.intake.reading import Rows
 from recsys.progress import stage
 from recsys.publish.run_data import read_run_data
 from recsys.ranking.blend import BLEND, alone

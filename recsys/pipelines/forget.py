@@ -1,5 +1,6 @@
 """`forget`: erases users everywhere, and keeps them from coming back."""
 
+import logging
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,8 @@ from recsys.db.lookups import as_id
 from recsys.db.store import Store, open_store
 from recsys.errors import UnknownId
 from recsys.settings import Settings
+
+log = logging.getLogger("recsys")
 
 # Less than Postgres's deadlock_timeout, so that no load or application is undone for our sake.
 GIVE_WAY_SECONDS = 0.5
@@ -19,7 +22,15 @@ def forget(settings: Settings, *users: object) -> int:
     scrub = partial(without_users, settings)
     with open_store(settings) as store:
         ids = _ids(store, users)
-        return store.write(lambda tx: tx.erasure.forget(ids, scrub), GIVE_WAY_SECONDS)
+        absent = store.read(lambda tx: [id for id in ids if not tx.lookups.has_ratings(id)])
+        erased = store.write(lambda tx: tx.erasure.forget(ids, scrub), GIVE_WAY_SECONDS)
+    for user in sorted(absent):
+        log.warning(
+            "No user %r has ratings here. The id is kept out from now on; if it is a slip,"
+            " `recsys forget --undo` lets it back.",
+            str(user),
+        )
+    return erased
 
 
 def unforget(settings: Settings, *users: object) -> None:

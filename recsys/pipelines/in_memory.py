@@ -1,7 +1,7 @@
 """`fit`: the same training and the same lists, with no database."""
 
+import logging
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -11,16 +11,16 @@ import pyarrow as pa
 
 from recsys.compute.arrays import Ints
 from recsys.compute.blocks import threads
-from recsys.data.columns import RATINGS, by_name
+from recsys.data.account import distinct_ids
 from recsys.data.duplicates import one_per_item, one_per_pair
 from recsys.data.ids import as_id_type
+from recsys.data.reading import Read, Rows, read_items, read_ratings
 from recsys.dataset.assembling import assemble
 from recsys.dataset.interactions import Interactions, places_of
-from recsys.errors import BadData, BadSettings, UnknownId
+from recsys.errors import BadSettings, UnknownId
 from recsys.models.contract import HasUserVectors, Model
 from recsys.models.reasons import REASONS
-from recsys.pipelines.intake.reading import Rows, read_items, read_ratings
-from recsys.pipelines.intake.scales import NO_RATINGS, settle_scale
+from recsys.pipelines.intake.settling import NO_RATINGS, on_scale, settle_scale
 from recsys.publish.item_rows import item_vectors, main_vectors
 from recsys.ranking.blend import ListSpec
 from recsys.ranking.lists import Lists
@@ -32,6 +32,8 @@ from recsys.settings import Settings
 from recsys.training.choosing import choose_inputs
 from recsys.training.fitting import Fitted, fit_blend
 from recsys.training.trained import SPARE
+
+log = logging.getLogger("recsys")
 
 COLUMNS = ["user_id", "rank", "item_id", "score", "reason", "because_item_id"]
 
@@ -81,7 +83,7 @@ class Recommender:
         among: Collection[Any] | None = None,
     ) -> pd.DataFrame:
         """As `refresh` does: for users who have just rated, from their whole history."""
-        table = one_per_pair(_read(ratings, self.settings))
+        table = one_per_pair(on_scale(_read(ratings, self.settings).rows, self.ratings.scale))
         history = Interactions.from_table(table, self.ratings.scale).over(self.ratings.items)
         return self._lists("fresh", history, n, model, blocked, among)
 
@@ -189,27 +191,30 @@ def fit(
 
 
 def as_interactions(ratings: Rows, settings: Settings, items: Rows | None = None) -> Interactions:
-    table = _read(ratings, settings)
-    listed = table.select(["item_id"])[:0] if items is None else read_items(items, settings)
+    read = _read(ratings, settings)
+    scale = settle_scale(read.counts, settings).scale or NO_RATINGS
+    table = on_scale(read.rows, scale)
+    listed = table.select(["item_id"])[:0]
+    if items is not None:
+        listed = read_items(items, settings.files, distinct_ids(table["item_id"])).rows
     if any(pa.types.is_string(rows["item_id"].type) for rows in (table, listed)):
         table, listed = _as_text(table, "item_id"), _as_text(listed, "item_id")
     described = one_per_item(listed).to_pandas()
     described = described.reindex(columns=["item_id", "title", "year", "categories"])
     pairs = described.explode("categories").rename(columns={"categories": "category"})
-    scale = settle_scale(table, settings).scale or NO_RATINGS
     return assemble(one_per_pair(table), scale, described, pairs.dropna(subset="category"))
 
 
-def _read(ratings: Rows, settings: Settings) -> pa.Table:
+def _read(ratings: Rows, settings: Settings) -> Read:
     """A frame's text ids stay text even if they are all digits, so that results join back to it."""
-    table = read_ratings(ratings, settings)
-    if isinstance(ratings, pd.DataFrame):
-        with suppress(BadData):  # its columns go by position, or some are in its index
-            found = by_name(list(map(str, ratings.columns)), RATINGS, settings.files, "the frame")
-            for column in ("user_id", "item_id"):
-                if pd.api.types.is_string_dtype(ratings.iloc[:, found[column]]):
-                    table = _as_text(table, column)
-    return table
+    read = read_ratings(ratings, settings.files)
+    if read.skipped:
+        log.warning("Rows that lack an id, left out: %s.", f"{read.skipped:,}")
+    for role in ("user_id", "item_id") if isinstance(ratings, pd.DataFrame) else ():
+        given = ratings.get(read.taken[role])  # type: ignore[union-attr]
+        if given is not None and pd.api.types.is_string_dtype(given):
+            read = replace(read, rows=_as_text(read.rows, role))
+    return read
 
 
 def _as_text(rows: pa.Table, column: str) -> pa.Table:

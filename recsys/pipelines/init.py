@@ -7,11 +7,11 @@ from os import PathLike
 from pathlib import Path
 
 from recsys.db.addresses import with_full_path, without_password
-from recsys.errors import CannotWrite
+from recsys.errors import BadData, CannotWrite
 from recsys.mirroring.opening import open_source
-from recsys.mirroring.snapshot import Described, declared_id_types
+from recsys.mirroring.snapshot import SAMPLED_ITEMS, SAMPLED_RATINGS, Described, declared_id_types
 from recsys.mirroring.source import Source
-from recsys.mirroring.source_rows import ROLES, guess_columns
+from recsys.mirroring.source_rows import ROLES, check_columns, guess_columns
 from recsys.settings import DEFAULT_FILE, Settings
 from recsys.settings.source import ItemsTable, RatingsTable, SourceTable
 
@@ -56,6 +56,7 @@ class Initialised:
     columns: dict[str, dict[str, str]]  # of each table, by their setting
     to_fill_in: list[str]
     password_left_out: bool
+    doubts: list[str]  # what will stop a load until a setting settles it
 
 
 def init(
@@ -72,10 +73,12 @@ def init(
         raise CannotWrite(f"{file} exists. Edit it, or name another file with --config.")
     named: list[SourceTable] = [RatingsTable(table=name) for name in ratings if name]
     named += [ItemsTable(table=items)] if items else []
-    tables, id_types = [], {}
+    tables: list[Described] = []
+    doubts: dict[str, str] = {}
+    id_types = {}
     if named:
         with open_source(settings, source_db) as source:
-            tables = [_recognised(source, given) for given in named]
+            tables, doubts = _recognised(source, named)
             id_types = declared_id_types(source, tables)
     urls = {url: without_password(settings, url) for url in (settings.db, source_db) if url}
     apart = _line(
@@ -98,7 +101,7 @@ def init(
     )
     try:
         with file.open("x", encoding="utf-8") as written:
-            written.write("\n".join([text, *_sections(tables)]))
+            written.write("\n".join([text, *_sections(tables, doubts)]))
     except OSError as error:
         raise CannotWrite(f"{file}: {error.strerror}.") from None
     found = {table.relation.name: _by_setting(table) for table in tables}
@@ -112,12 +115,29 @@ def init(
             if columns[k] is None
         ],
         any(url != shown for url, shown in urls.items()),
+        list(doubts.values()),
     )
 
 
-def _recognised(source: Source, given: SourceTable) -> Described:
-    relation = source.describe(given, "its name, and --db or --source")
-    return Described("", given, relation, guess_columns(given, relation.columns))
+def _recognised(
+    source: Source, named: Sequence[SourceTable]
+) -> tuple[list[Described], dict[str, str]]:
+    """The tables, ratings first, and for some of them what their columns leave in doubt."""
+    tables, doubts = [], {}
+    rated: set[str] = set()
+    for given in named:
+        relation = source.describe(given, "its name, and --db or --source")
+        ratings = isinstance(given, RatingsTable)
+        sample = source.sample(relation, SAMPLED_RATINGS if ratings else SAMPLED_ITEMS)
+        found = guess_columns(given, sample, rated)
+        tables.append(Described("", given, relation, found))
+        if ratings and {"user_id", "item_id"} <= set(found):
+            rated.update(filter(None, sample[found["item_id"]]))
+            try:
+                check_columns(given, sample, found, (), relation.name, "source.ratings")
+            except BadData as doubt:
+                doubts[relation.name] = str(doubt)
+    return tables, doubts
 
 
 def _by_setting(table: Described) -> dict[str, str | None]:
@@ -126,16 +146,21 @@ def _by_setting(table: Described) -> dict[str, str | None]:
     return {r.setting: table.columns.get(r.name, None if r.required else "") for r in roles}
 
 
-def _sections(tables: list[Described]) -> Iterator[str]:
+def _sections(tables: list[Described], doubts: dict[str, str]) -> Iterator[str]:
     headings = {RatingsTable: "[[source.ratings]]", ItemsTable: "[source.items]"}
     for heading, example in EXAMPLES.items():
         given = [table for table in tables if headings.get(type(table.given)) == heading]
         for table in given:
             names = _string(", ".join(table.relation.columns))[1:-1]
             lines = [heading, f"table = {_string(table.relation.name)}  # {names}"]
+            if doubt := doubts.get(table.relation.name, ""):
+                lines.append(f"# To settle: {' '.join(doubt.split())}")
             for key, column in _by_setting(table).items():
                 note = "name it" if column is None else "" if column else IF_EMPTY.get(key)
-                lines.append(f"{key} = {_string(column or '')}{f'  # {note}' if note else ''}")
+                line = f"{key} = {_string(column or '')}{f'  # {note}' if note else ''}"
+                # Written out, a guess would count as the user's answer to a doubt, now or later.
+                unsure = key in ("rating_column", "time_column") and (key in doubt or not column)
+                lines.append(_commented(line, unsure))
             yield "\n".join(lines) + "\n"
         if not given:
             yield _commented(f"{heading}\n{example}") + "\n"

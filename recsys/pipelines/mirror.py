@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections import Counter
 from collections.abc import Mapping
 
 import pyarrow as pa
@@ -18,9 +19,10 @@ from recsys.errors import BadData, BadSettings
 from recsys.mirroring import reconciling, records
 from recsys.mirroring.records import Progress
 from recsys.mirroring.snapshot import Snapshot, read_newest, read_whole
-from recsys.pipelines.intake.scales import on_one_scale, settle_source_scale
+from recsys.pipelines.intake.settling import on_one_scale, settle_source_scale
 from recsys.pipelines.intake.transaction import (
     Loaded,
+    count_known,
     finish,
     in_id_types,
     nothing_loaded,
@@ -105,7 +107,8 @@ def _write(
     replace: bool,
 ) -> Loaded:
     before, known = tx.state.scale(), tx.erasure.tombstones()
-    settled = settle_source_scale(snapshot.ratings, tx.settings, before)
+    stored = Counter if replace else tx.inputs.rating_counts
+    settled = settle_source_scale(snapshot.ratings, tx.settings, before, stored)
     loaded = Loaded(None, None, 0, 0, 0, settled.scale, False, skipped=snapshot.skipped)
     catalogue = {key: in_id_types(tx, rows) for key, rows in snapshot.catalogue.items()}
     if snapshot.ratings:
@@ -129,7 +132,17 @@ def _write(
     moved = any(t.added + t.changed + t.deleted > STALE_SHARE * t.unchanged for t in tallies)
     tx.inputs.analyse(moved)
     finish(tx, settled, known)
-    return dataclasses.replace(loaded, items=items, categories=categories, blocked=blocked)
+    if snapshot.ratings:
+        listed = count_known(tx, given.items)
+        loaded = dataclasses.replace(loaded, rated_items=len(given.items), rated_items_known=listed)
+    return dataclasses.replace(
+        loaded,
+        items=items,
+        categories=categories,
+        blocked=blocked,
+        provisional=settled.provisional,
+        inputs=snapshot.inputs,
+    )
 
 
 def _write_catalogue(

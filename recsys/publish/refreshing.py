@@ -52,9 +52,10 @@ def _refresh(
 ) -> None:
     """A user who has no ratings any more is left with no list."""
     store, batches = lease.store, []
-    found = store.read(lambda tx: tx.inputs.histories(users))
+    found, settled = store.read(lambda tx: (tx.inputs.histories(users), tx.state.scale()))
     if len(found.ratings):
-        history = Interactions.from_table(found.ratings, trained.scale)
+        # A load may have moved the scale since the run, and the view `likes` with it.
+        history = Interactions.from_table(found.ratings, settled.scale or trained.scale)
         active, history = trained.has_just_rated(history), history.over(trained.items)
         exclusions = Exclusions.of(trained.items, found.blocked, found.hidden, trained.repeats)
         for name, chosen in (("fresh", active), ("nightly", ~active)):

@@ -14,7 +14,7 @@ from recsys.db.state import Settled
 from recsys.db.store import Store
 from recsys.db.transaction import Transaction
 from recsys.errors import BadData
-from recsys.pipelines.intake.scales import NO_RATINGS, settle_scale
+from recsys.pipelines.intake.settling import NO_RATINGS, settle_stored_scale
 from recsys.progress import stage
 from recsys.ranking.request import Exclusions
 
@@ -41,7 +41,7 @@ def read_run_data(store: Store) -> RunData:
         histories, (described, categories), before = store.read(read)
         if not len(histories.ratings):
             raise BadData(f"The table ratings in {store} is empty. Run `recsys load` first.")
-        settled = settle_scale(histories.ratings, settings, before)
+        settled = settle_stored_scale(histories.ratings["rating"], settings, before)
         ratings = assemble(histories.ratings, settled.scale or NO_RATINGS, described, categories)
     if settled.scale != before.scale:
         log.info("From now on, %s.", settled.scale)

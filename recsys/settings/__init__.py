@@ -6,13 +6,12 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
-    NoDecode,
     SettingsConfigDict,
     SettingsError,
 )
@@ -21,17 +20,10 @@ from recsys.errors import BadSettings, MissingInput
 from recsys.models.registry import FILES
 from recsys.settings.files import FileSettings
 from recsys.settings.inputs import InputSections, section_of
-from recsys.settings.section import IdType, Section
+from recsys.settings.section import IdType, Names, Section
 from recsys.settings.source import SourceSettings
 
 DEFAULT_FILE = Path("recsys.toml")
-
-
-def _names(given: Any) -> Any:
-    names = given.split(",") if isinstance(given, str) else given
-    if isinstance(names, list | tuple):
-        return tuple(dict.fromkeys(filter(None, (str(name).strip() for name in names))))
-    return names
 
 
 class Settings(BaseSettings, InputSections):
@@ -54,7 +46,7 @@ class Settings(BaseSettings, InputSections):
     scale: PositiveFloat | None = None
     like_threshold: float | None = None
 
-    models: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_names)] = ("lfm", "user2vec")
+    models: Names = ("lfm", "user2vec")
     top_n: int = Field(50, ge=1, le=1000)
     similar_n: int = Field(20, ge=1, le=200)
     topics: int = Field(20, ge=1, le=500)
@@ -162,5 +154,14 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return f"Setting {key}{value}: {message[0].lower()}{message[1:]}."
     if isinstance(problem["input"], dict) and problem["input"]:
         key += f".{next(iter(problem['input']))}"
-    nearest = get_close_matches(key, list(keys()), 1, cutoff=0)[0]
-    return f'Unknown setting "{key}". Did you mean "{nearest}"?'
+    nearest = _nearest(key)
+    hint = f'Did you mean "{nearest}"?' if nearest else "docs/commands.md lists the settings."
+    return f'Unknown setting "{key}". {hint}'
+
+
+def _nearest(key: str) -> str | None:
+    """The setting that it is a slip for, or that has its name in another section."""
+    known = list(keys())
+    name = key.rpartition(".")[2]
+    namesakes = [other for other in known if other.rpartition(".")[2] == name]
+    return next(iter(get_close_matches(key, known, 1, cutoff=0.8) or namesakes), None)

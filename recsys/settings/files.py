@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, field_validator
 
-from recsys.settings.section import Section
+from recsys.settings.section import Names, Numbers, Section
 
 
 class FileSettings(Section):
@@ -31,6 +31,10 @@ class FileSettings(Section):
     """The column of years or release dates in the items file."""
     categories_column: str | None = None
     """The column of categories in the items file."""
+    ignore_columns: Names = ()
+    """Columns to leave out, though they look as if they mattered."""
+    unrated: Numbers = None
+    """Values of the rating column that mean "not rated". Empty says that there is none."""
 
     header: bool | None = None
     """Whether a row names the columns. Detected by default."""

@@ -1,10 +1,23 @@
 """What every group of settings has in common."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic_settings import NoDecode
 
 IdType = Literal["integer", "bigint", "text", "uuid"]
+
+
+def _listed(given: Any) -> Any:
+    """A list, one value, or values with commas between, as a flag or a variable gives them."""
+    values = str(given).split(",") if isinstance(given, str | int | float) else given
+    if isinstance(values, list | tuple):
+        return tuple(dict.fromkeys(filter(None, (str(value).strip() for value in values))))
+    return values
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_listed)]
+Numbers = Annotated[tuple[float, ...] | None, NoDecode, BeforeValidator(_listed)]
 
 
 class Section(BaseModel):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from recsys.settings.section import Section
+from recsys.settings.section import Names, Numbers, Section
 
 
 class SourceTable(Section):
@@ -18,6 +18,8 @@ class SourceTable(Section):
     """An SQL condition that the rows must meet."""
     item_column: str | None = Field(None, min_length=1)
     """The column of item ids."""
+    ignore_columns: Names = ()
+    """Columns to leave out, though they look as if they mattered."""
 
     @model_validator(mode="after")
     def _table_or_query(self) -> Self:
@@ -37,6 +39,8 @@ class RatingsTable(SourceTable):
     """The column by which `refresh` finds the newest rows, if not `time_column`."""
     scale: PositiveFloat | None = None
     """The top of this table's scale, where it differs from that of the others."""
+    unrated: Numbers = None
+    """Values of the rating column that mean "not rated". Empty says that there is none."""
 
 
 class ItemsTable(SourceTable):

@@ -1,6 +1,6 @@
 import pytest
 
-from recsys.data.files import read_items, read_ratings
+from recsys.data.reading import read_items, read_ratings
 from recsys.settings.files import FileSettings
 
 
@@ -8,7 +8,7 @@ def _reader(read, folder):
     def from_content(content, **settings):
         path = folder / "given.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read(path, FileSettings(**settings))
+        return read(path, FileSettings(**settings)).rows
 
     return from_content
 

@@ -17,8 +17,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recsys.data import cells, text
-from recsys.data.files import read_ratings
+from recsys.data import parts, unpacking
+from recsys.data.reading import read_ratings
+from recsys.data.values import THUMB_DOWN, THUMB_UP
 from recsys.errors import BadData, MissingInput
 from recsys.settings.files import FileSettings
 
@@ -102,6 +103,11 @@ SAVED = {
     "zip": zipped({"r.csv": CLEAN, "__MACOSX/._r.csv": "x"}),
     "Parquet": parquet(pa.Table.from_pylist(RECORDS)),
     "JSON Lines": JSON_LINES,
+    "a JSON array": json.dumps(RECORDS, default=str),
+    "an indented JSON array": json.dumps(RECORDS, default=str, indent=2),
+    "nested JSON": "".join(json.dumps({"review": r}, default=str) + "\n" for r in RECORDS),
+    "doubled tabs": CLEAN.replace(",", "\t\t"),
+    "typed names": "user_id:token,item_id:token,rating:float,timestamp:float\n" + BODY,
     "JSON Lines in UTF-16": JSON_LINES.encode("utf-16"),
     "JSON Lines without nulls": JSON_LINES.replace(', "rating": null, "rated_at": null', ""),
     "Excel": workbook(notes=[["About"]], ratings=[["Our ratings"], [], *SHEET]),
@@ -119,7 +125,7 @@ def test_a_file_saved_in_any_ordinary_way_gives_the_same_table(ratings_of, way):
 def test_a_dash_reads_standard_input(monkeypatch, way):
     content = SAVED[way].encode() if way == "clean" else SAVED[way]
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
-    assert read_ratings(Path("-"), FileSettings()).to_pylist() == RECORDS
+    assert read_ratings(Path("-"), FileSettings()).rows.to_pylist() == RECORDS
 
 
 def test_ratings_and_times_are_optional(ratings_of):
@@ -173,7 +179,8 @@ def test_ids_come_back_as_they_went_in(ratings_of, ids):
         (HEADER, "a header but no rows"),
         (CLEAN + "\n5,6,five,\n", 'line 6: rating "five" is not a number'),
         (CLEAN + "5,6,inf,\n", 'line 5: rating "inf"'),
-        (CLEAN + "5,,7.5,\n", "line 5: item id is missing"),
+        (HEADER + "5,,4,\n,6,4,\n", 'every row lacks an id in "userId", "movieId"'),
+        (CLEAN + "5,,4,\n5,6,x,\n", 'line 6: rating "x"'),
         (CLEAN + "5,6", 'line 5: "5,6" has 2 of 4 fields'),
         (CLEAN + "5,6,4,5,\n", "line 5: .* has 5 of 4 fields"),
         (HEADER + "5,6,4,5,1710411630\n", "line 2: .* has 5 of 4 fields"),
@@ -191,7 +198,7 @@ def test_ids_come_back_as_they_went_in(ratings_of, ids):
         ("ann,up\nbob,cars\n", "files.header=false"),
         ("user_id,item_id,product_id\n1,2,3\n", "item_id.*product_id.* files.item_column"),
         (JSON_LINES + '{"user_id": 1,\n', "line 4: .* not a JSON object"),
-        (json.dumps(RECORDS, default=str), "one whole object on each line"),
+        ('[\n{"user": 1, "item": 2},\n3]', 'line 3: "3]" is not a JSON object'),
         (SAVED["gzip"][:-12], "damaged"),
         (SAVED["Parquet"][:-12], "damaged"),
         (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "holds 2 files"),
@@ -217,9 +224,9 @@ def test_settings_settle_what_a_file_leaves_open(ratings_of):
     assert len(ratings_of(workbook(a=SHEET, b=SHEET[:2]), sheet="b")) == 1
 
 
-def test_thumbs_are_ones_and_zeros(ratings_of):
+def test_booleans_and_words_are_thumbs(ratings_of):
     ratings = ratings_of("user,item,liked\n1,1,TRUE\n1,2,false\n1,3,up\n1,4,down\n")
-    assert ratings["rating"].to_pylist() == [1, 0, 1, 0]
+    assert ratings["rating"].to_pylist() == [THUMB_UP, THUMB_DOWN] * 2
 
 
 def test_a_missing_file_is_named(tmp_path):
@@ -239,18 +246,18 @@ def test_what_a_late_block_holds_counts_for_the_whole_file(ratings_of):
 
 
 def test_text_ids_that_are_coded_in_several_batches_stay_apart(ratings_of, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK", 30)
-    monkeypatch.setattr(cells, "PARTS_AT_ONCE", 3)
+    monkeypatch.setattr(unpacking, "BLOCK", 30)
+    monkeypatch.setattr(parts, "PARTS_AT_ONCE", 3)
     users = [str(n) if n < 20 else f"u{n * n % 17}" for n in range(200)]
     content = "user,item\n" + "".join(f"{user},1\n" for user in users)
     assert ratings_of(content)["user_id"].to_pylist() == users
-    for flaw in ("", "#N/A"):
-        with pytest.raises(BadData, match="line 202: user id"):
-            ratings_of(f"{content}{flaw},1\nu1,1\n")
+    assert ratings_of(f"{content},1\nu1,1\n")["user_id"].to_pylist() == [*users, "u1"]
+    with pytest.raises(BadData, match="line 202: user id"):
+        ratings_of(f"{content}#N/A,1\nu1,1\n")
 
 
 def test_a_key_that_comes_late_in_json_is_read(ratings_of, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK", 50)
+    monkeypatch.setattr(unpacking, "BLOCK", 50)
     ratings = ratings_of('{"user": 1, "item": 2}\n' * 9 + '{"user": 1, "item": 3, "stars": 2}')
     assert ratings["rating"].to_pylist() == [None] * 9 + [2]
 
@@ -259,14 +266,11 @@ def test_a_key_that_comes_late_in_json_is_read(ratings_of, monkeypatch):
     ("title", "encoding"),
     [
         ("Misérables, Les (1995)", "latin-1"),
-        ("Señor – “8½”", "cp1252"),
         ("Брат и сестра", "cp1251"),
         ("千と千尋の神隠し", "cp932"),
         ("Człowiek z żelaza", "utf-16"),
         ("Człowiek z żelaza", "cp1250"),
         ("Ostře sledované vlaky, Hoří", "cp1250"),
-        ("Alien³ (1992)", "cp1252"),
-        ("La vita è bella", "cp1252"),
     ],
 )
 def test_a_title_is_intact_in_the_usual_encodings(items_of, title, encoding):
@@ -274,17 +278,42 @@ def test_a_title_is_intact_in_the_usual_encodings(items_of, title, encoding):
     assert items["title"].to_pylist() == [title]
 
 
-def test_an_encoding_in_doubt_is_refused_with_both_readings(items_of):
-    with pytest.raises(BadData, match=r"Dzieñ.*cp1252.*Dzień.*cp1250.*files\.encoding"):
-        items_of("id,title\n1,Dzień\n".encode("cp1250"))
+def test_a_western_catalogue_keeps_its_rare_letters(items_of):
+    titles = ["Señor – “8½”", "Alien³ (1992)", "La vita è bella", "Léon", "Cité des enfants, La"]
+    titles += [f"The Long Way Home, Part {n}" for n in range(200)]
+    content = "movieId,title\n" + "".join(f'{n},"{title}"\n' for n, title in enumerate(titles))
+    assert items_of(content.encode("cp1252"))["title"].to_pylist() == titles
 
 
-@pytest.mark.parametrize("between", [0, 150_000])
-@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
-def test_a_file_in_two_encodings_is_refused(items_of, encodings, between):
-    first, second = (f"{n},Amélie\n".encode(encoding) for n, encoding in enumerate(encodings))
-    with pytest.raises(BadData, match="Save it as UTF-8"):
-        items_of(b"id,title\n" + first + b"5,Plain\n" * between + second)
+def test_a_file_that_leaves_its_encoding_far_down_is_refused_at_that_line(items_of, monkeypatch):
+    monkeypatch.setattr(unpacking, "ENCODING_BYTES", 100)
+    content = "id,title\n1,Amélie\n".encode() + b"5,Plain\n" * 50 + "2,Léon\n".encode("cp1252")
+    with pytest.raises(BadData, match=r"line 53 .*files\.encoding"):
+        items_of(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"id";"title"\n"1";"The \\"Quiet\\" Year"\n"2";"\\"Slim\\" Jim"\n',
+        'id\ttitle\n1\tThe "Quiet" Year\n2\t"Slim" Jim\n',
+    ],
+)
+def test_quotes_may_follow_a_backslash_or_stand_bare_between_tabs(items_of, content):
+    assert items_of(content)["title"].to_pylist() == ['The "Quiet" Year', '"Slim" Jim']
+
+
+def test_a_formula_with_no_saved_value_is_refused(ratings_of):
+    with pytest.raises(BadData, match=r"row 5: rating .* formula with no saved value"):
+        ratings_of(workbook(a=[*SHEET, [4, 5, "=1+1"]]))
+
+
+def test_json_keeps_the_zone_of_a_time_and_the_digits_of_an_id(ratings_of):
+    rows = [{"user": 1, "item": 2}, {"user": 2**64 + 1, "item": 2, "date": "2024-01-02T09:00+01"}]
+    for order in (rows, rows[::-1], rows[1:]):
+        ratings = ratings_of("\n".join(map(json.dumps, order)), time_zone="Asia/Tokyo")
+        assert ratings["rated_at"].drop_null().to_pylist() == [ROWS[1][3]]
+        assert str(2**64 + 1) in ratings["user_id"].to_pylist()
 
 
 def test_spaces_belong_to_an_id_only_within_quotes(ratings_of):
@@ -362,7 +391,7 @@ def test_whatever_a_csv_writer_wrote_is_read_back(ratings_of, rows, separator, q
     writer = csv.writer(content := io.StringIO(), delimiter=separator, quoting=quoting)
     writer.writerows([("user", "item", "rating", "text"), *rows])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "BLOCK", block)
+        patch.setattr(unpacking, "BLOCK", block)
         ratings = ratings_of(content.getvalue())
     assert [tuple(row.values())[:3] for row in ratings.to_pylist()] == [row[:3] for row in rows]
 
@@ -399,7 +428,7 @@ def test_a_damaged_file_is_read_or_refused_in_one_line(ratings_of, way):
 def test_without_a_header_a_date_of_eight_digits_is_no_rating(tmp_path):
     path = tmp_path / "orders.csv"
     path.write_text("1,2,20240314\n1,3,20240315\n")
-    ratings = read_ratings(path, FileSettings())
+    ratings = read_ratings(path, FileSettings()).rows
     assert ratings["rating"].to_pylist() == [None, None]
     assert [f"{time:%F}" for time in ratings["rated_at"].to_pylist()] == [
         "2024-03-14",
@@ -410,13 +439,13 @@ def test_without_a_header_a_date_of_eight_digits_is_no_rating(tmp_path):
 def test_a_databases_null_does_not_become_one_user_for_all_guests(tmp_path):
     path = tmp_path / "orders.tsv"
     path.write_text("user\titem\n1\t2\n\\N\t3\n")
-    with pytest.raises(BadData, match=r"line 3: user id .* is a database's null"):
-        read_ratings(path, FileSettings())
+    read = read_ratings(path, FileSettings())
+    assert (read.rows["user_id"].to_pylist(), read.skipped) == ([1], 1)
 
 
 def test_parquet_ids_are_those_in_its_rows_whatever_else_its_dictionary_holds(tmp_path):
     users = pd.Categorical(["2", "1", "2"], categories=["1", "2", "unused"])
     pd.DataFrame({"userId": users, "movieId": ["007", "7", "x"]}).to_parquet(tmp_path / "r.parquet")
-    ratings = read_ratings(tmp_path / "r.parquet", FileSettings())
+    ratings = read_ratings(tmp_path / "r.parquet", FileSettings()).rows
     assert ratings["user_id"].to_pylist() == [2, 1, 2]
     assert ratings["item_id"].to_pylist() == ["007", "7", "x"]

@@ -41,7 +41,7 @@ def test_every_edition_reads_alike_from_a_folder_and_a_zip(tmp_path, edition):
     folder = written(tmp_path / "outer" / "ml", EDITIONS[edition] | {"README": b"About"})
     archive = Path(shutil.make_archive(tmp_path / "ml", "zip", folder.parent))
     for path in (folder, folder.parent, archive):
-        ratings, items = read_movielens(path, FileSettings())
+        ratings, items = (read.rows for read in read_movielens(path, FileSettings()))
         [(*rating, time)] = [row.values() for row in ratings.to_pylist()]
         assert (*rating, time.timestamp()) == (1, 20, 4.0, 881250949)
         assert items.to_pylist() == [
@@ -52,7 +52,7 @@ def test_every_edition_reads_alike_from_a_folder_and_a_zip(tmp_path, edition):
 def test_movies_are_optional_and_padded_ids_are_text(tmp_path):
     folder = written(tmp_path / "tweets", {"ratings.dat": b"1::0104257::8::1364690142\n"})
     ratings, items = read_movielens(folder, FileSettings())
-    assert (ratings["item_id"].to_pylist(), items) == (["0104257"], None)
+    assert (ratings.rows["item_id"].to_pylist(), items) == (["0104257"], None)
 
 
 def test_anything_but_one_edition_is_refused_with_the_way_out(tmp_path):

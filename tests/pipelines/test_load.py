@@ -33,10 +33,20 @@ def test_a_load_says_what_it_did_and_a_second_changes_nothing(site):
         site.file("m.csv", MOVIES),
     )
     assert site.run("load", *files).stdout.splitlines() == [
+        f"{files[1]}:",
+        '  The user id is "user": 2 distinct, such as "1".',
+        '  The item id is "item": 3 distinct, such as "10".',
+        '  The rating is "rating": 3 distinct, such as "5".',
+        '  The time is "time": 2 distinct, such as "2024-01-01 00:00 UTC".',
+        f"{files[3]}:",
+        '  The item id is "movieId": 2 distinct, such as "10".',
+        '  The title is "title": 2 distinct, such as "President, The (1995)".',
+        '  The categories are "genres": 2 distinct, such as "Drama".',
         "Ratings: 3 added, 0 changed, 0 unchanged.",
         "Items: 2 added, 0 changed, 0 unchanged.",
         "Duplicates resolved: 1.",
-        "Scale: ratings go up to 5, and a like is 4 or more.",
+        "Rated items in the catalogue: 2 of 3.",
+        "Scale, provisional while ratings are few: ratings go up to 5, and a like is 4 or more.",
     ]
     before = everything(site)
     assert before[1] == [(10, "President, The (1995)", 1995), (200, "Untitled", None)]
@@ -217,7 +227,8 @@ def test_items_alone_change_only_the_items_and_columns_that_they_hold(site):
 
 def test_the_first_ratings_settle_the_scale_and_only_a_setting_moves_it(site):
     assert site.load("user,item\n1,1\n")["scale"] is None
-    assert site.load(CLEAN)["scale"] == {"top": 5, "like_threshold": 4}
+    stars = HEADER + "".join(f"2,{n},{n % 5 + 1},\n" for n in range(20))
+    assert site.load(stars)["scale"] == {"top": 5, "like_threshold": 4}
     assert site.load(HEADER + "3,1,1,\n3,2,1,\n")["scale"]["top"] == 5
     assert site.load(HEADER + "4,1,45,\n")["scale"]["top"] == 5
     tens = site.file("tens.csv", HEADER + "".join(f"5,{n},{n},\n" for n in range(1, 11)))
@@ -265,11 +276,13 @@ def test_a_later_file_on_another_scale_overwrites_nothing(site, values):
     assert site.one("SELECT count(*) FROM likes") == 15
 
 
-def test_a_load_says_which_columns_it_chose(site):
-    printed = site.run(
-        "load", "--ratings", site.file("x.csv", "customer,sku,stars\n1,2,5\n")
-    ).stderr
-    assert all(f'"{name}"' in printed for name in ("customer", "sku", "stars"))
+def test_a_load_names_the_columns_that_it_left_and_a_legacy_encoding(site):
+    file = site.folder / "x.csv"
+    file.write_bytes("customer,sku,stars,city\n1,2,5,Besançon\n,3,4,Orléans\n".encode("cp1252"))
+    printed = site.run("load", "--ratings", file, "--set=files.encoding=cp1252").stdout
+    assert "x.csv, read as cp1252" in printed
+    assert 'Left out: "city".' in printed
+    assert "Rows that lack an id, left out: 1." in printed
 
 
 def test_a_first_review_of_one_star_among_orders_does_not_settle_the_scale(site):
@@ -278,11 +291,18 @@ def test_a_first_review_of_one_star_among_orders_does_not_settle_the_scale(site)
     assert (2, 1) not in site.sql("SELECT user_id, item_id FROM likes")
 
 
-@pytest.mark.parametrize("word", ["NULL", "None", "n/a", "Total", "Grand total:"])
+@pytest.mark.parametrize("word", ["Total", "Grand total:"])
 @pytest.mark.parametrize("spell", [str, lambda n: uuid.UUID(int=n)])
-def test_a_word_for_no_id_among_numbers_or_uuids_is_refused(site, word, spell):
+def test_a_total_among_numbers_or_uuids_is_refused(site, word, spell):
     file = site.file("r.csv", HEADER + f"{spell(1)},1,5,\n{spell(2)},1,4,\n{word},1,4,\n")
     assert f'line 4: user id "{word}"' in site.refuses("load", "--ratings", file, code=65)
+
+
+@pytest.mark.parametrize("spell", [str, lambda n: uuid.UUID(int=n)])
+def test_a_word_for_no_id_among_numbers_or_uuids_leaves_its_row_out(site, spell):
+    users = [spell(1), "NULL", "None", "n/a", "", spell(2)]
+    assert site.load(HEADER + "".join(f"{user},1,5,\n" for user in users))["skipped"] == 4
+    assert [str(user) for user, _, _ in ratings(site)] == [str(spell(1)), str(spell(2))]
 
 
 def test_a_column_of_years_is_read_as_their_first_days(site):

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from recsys.data.account import Understood
 from recsys.data.ids import as_id_type
 from recsys.dataset.scale import Scale
 from recsys.db.merging import Tally
@@ -26,6 +27,16 @@ class Loaded:
     categories: Tally | None = None  # these three only of a mirror
     blocked: Tally | None = None
     skipped: int = 0  # rows that lack an id
+    provisional: bool = False  # whether more ratings may change the scale
+    inputs: list[Understood] = field(default_factory=list)
+    rated_items: int = 0
+    rated_items_known: int | None = None  # to the catalogue; None if there is none
+
+
+def count_known(tx: Transaction, rated: pa.Array) -> int | None:
+    """How many of these items the stored catalogue has, or None if it is empty."""
+    listed = set(map(str, tx.inputs.item_ids("items")))
+    return len(listed.intersection(map(str, rated.to_pylist()))) if listed else None
 
 
 def finish(tx: Transaction, settled: Settled, known: frozenset[object]) -> None:

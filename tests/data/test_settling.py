@@ -1,12 +1,14 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
-from recsys.data.scale import infer_scale
+from recsys.data.values import count_ratings
 from recsys.errors import BadData
+from recsys.pipelines.intake.settling import infer_scale
 
 
 def scale_of(ratings):
-    return infer_scale(np.array(ratings, np.float32))
+    return infer_scale(count_ratings(pa.chunked_array([np.array(ratings, np.float32)])))
 
 
 @pytest.mark.parametrize(

@@ -1,48 +1,31 @@
-"""The one set of rules that files, frames and source tables all pass through."""
+"""Ratings, titles, years and categories, from the cells of a file, frame or source table."""
 
-import logging
+import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from recsys.data.cells import CODED, NO_VALUE, Cells, by_chunk, label, quote
-from recsys.data.columns import ITEMS, RATINGS, plain
-from recsys.data.frames import frame_cells
+from recsys.data.cells import CODED, NO_VALUE, Cells, by_chunk
+from recsys.data.columns import plain
 from recsys.data.ids import MAX_ID_LENGTH, read_ids
-from recsys.data.scale import THUMBS
 from recsys.data.times import TIME, read_times
 from recsys.dataset.coded import decoded
 from recsys.settings.files import FileSettings
 
-if TYPE_CHECKING:
-    import pandas as pd
+# Thumbs are beyond any number until the scale is known, whose top and 0 they then become.
+THUMB_UP, THUMB_DOWN = math.inf, -math.inf
+Counts = Counter[float | None]  # of each rating, and of the rows that have none
 
-log = logging.getLogger("recsys")
-
-# Any other choice of columns is told to the user.
-_PLAIN_HEADERS = {"userId", "movieId", "user_id", "item_id", "rating", "timestamp", "rated_at"}
-_THUMBS = dict.fromkeys(("true", "t", "yes", "up", "like", "liked", "👍"), 1.0)
-_THUMBS |= dict.fromkeys(("false", "f", "no", "down", "dislike", "disliked", "👎"), 0.0)
+_THUMBS = dict.fromkeys(("true", "t", "yes", "up", "like", "liked", "👍"), THUMB_UP)
+_THUMBS |= dict.fromkeys(("false", "f", "no", "down", "dislike", "disliked", "👎"), THUMB_DOWN)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e(-\d{1,3}|\+?\d{1,2}))?")
 _YEAR_IN_TITLE = re.compile(r"\(((?:18|19|20)\d\d)(?:\s*[-–]\s*(?:\d{4})?)?\)+$")
-
-
-def as_ratings(
-    frame: "pd.DataFrame | pa.Table", settings: FileSettings, origin: str = "the frame"
-) -> pa.Table:
-    """`user_id`, `item_id`, `rating` and `rated_at`, row for row."""
-    return ratings_from(frame_cells(frame, RATINGS, settings, origin), settings)
-
-
-def as_items(
-    frame: "pd.DataFrame | pa.Table", settings: FileSettings, origin: str = "the frame"
-) -> pa.Table:
-    """`item_id`, and those of `title`, `year` and `categories` that have a value in some row."""
-    return items_from(frame_cells(frame, ITEMS, settings, origin), settings)
 
 
 def ratings_from(cells: Cells, settings: FileSettings, coded: bool = False) -> pa.Table:
@@ -50,24 +33,20 @@ def ratings_from(cells: Cells, settings: FileSettings, coded: bool = False) -> p
     users, items = read_ids(cells, "user_id"), read_ids(cells, "item_id")
     values = values_from(cells, settings)
     ratings = values.add_column(0, "user_id", users).add_column(1, "item_id", items)
-    ratings = ratings if coded else decoded(ratings)
-    if not set(cells.headers.values()) <= _PLAIN_HEADERS:
-        chosen = (f"{label(role)} is {quote(name)}" for role, name in cells.headers.items())
-        log.info("In %s, the %s.", cells.origin, ", the ".join(chosen))
-    return ratings.replace_schema_metadata({THUMBS: b""}) if _are_thumbs(cells) else ratings
+    return ratings if coded else decoded(ratings)
 
 
-def _are_thumbs(cells: Cells) -> bool:
-    if "rating" not in cells.headers:
-        return False
-    given = cells.table["rating"]
-    if given.type != CODED and not pa.types.is_string(given.type):
-        return bool(pa.types.is_boolean(given.type))
-    for chunk in given.chunks:
-        spellings = (_plain(text) for text in pc.unique(chunk).to_pylist() if text)
-        if any(text not in _THUMBS and text not in NO_VALUE for text in spellings):
-            return False
-    return True
+def count_ratings(ratings: pa.ChunkedArray) -> Counts:
+    values, counts = pc.value_counts(ratings).flatten()
+    if len(values) > 10_000:  # measured, not given in steps
+        values, counts = pc.value_counts(pc.round(ratings, 2)).flatten()
+    return Counter(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
+
+
+def numbers_among(counts: Counts) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The distinct ratings that are numbers, in order, and how many there are of each."""
+    values = sorted(rating for rating in counts if rating is not None and math.isfinite(rating))
+    return np.array(values, float), np.array([counts[rating] for rating in values], np.int64)
 
 
 def _plain(spelling: str) -> str:
@@ -77,14 +56,11 @@ def _plain(spelling: str) -> str:
 def values_from(cells: Cells, settings: FileSettings) -> pa.Table:
     """`rating` and `rated_at`."""
     rows, found = len(cells.table), cells.headers
-    return pa.table(
-        {
-            "rating": _ratings(cells, settings) if "rating" in found else pa.nulls(rows, "double"),
-            "rated_at": read_times(cells, settings)
-            if "rated_at" in found
-            else pa.nulls(rows, TIME),
-        }
-    )
+    ratings = _ratings(cells, settings) if "rating" in found else pa.nulls(rows, "double")
+    if settings.unrated:
+        ratings = pc.if_else(pc.is_in(ratings, pa.array(settings.unrated)), None, ratings)
+    times = read_times(cells, settings) if "rated_at" in found else pa.nulls(rows, TIME)
+    return pa.table({"rating": ratings, "rated_at": times})
 
 
 def items_from(cells: Cells, settings: FileSettings) -> pa.Table:
@@ -102,7 +78,7 @@ def items_from(cells: Cells, settings: FileSettings) -> pa.Table:
 def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
     given = cells.table["rating"]
     if pa.types.is_boolean(given.type):
-        return given.cast(pa.float64())
+        return pc.if_else(given, THUMB_UP, THUMB_DOWN)
     if pa.types.is_floating(given.type) or pa.types.is_integer(given.type):
         ratings = given.cast(pa.float64(), safe=False)
         cells.refuse_any("rating", pc.is_inf(ratings), "is not a finite number. Correct it.")

@@ -8,12 +8,21 @@ import pyarrow as pa
 import pytest
 from pydantic import ValidationError
 
-from recsys.data.rules import as_items, as_ratings
+from recsys.data.reading import read_items, read_ratings
+from recsys.data.values import THUMB_DOWN, THUMB_UP
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 
 ID = uuid.UUID("0b1e6a52-77c4-4f0e-9d55-3a6c1f0e8b21")
 NOON = datetime(2024, 3, 14, 12, tzinfo=UTC)
+
+
+def as_ratings(frame, settings):
+    return read_ratings(frame, settings).rows
+
+
+def as_items(frame, settings):
+    return read_items(frame, settings).rows
 
 
 def column_of(name, values):
@@ -26,7 +35,8 @@ def test_a_frame_and_a_table_give_what_a_file_gives(ratings_of):
     from_file = ratings_of(frame.to_csv())
     for given in (frame, frame.set_index(["User", "Movie"]), pa.Table.from_pandas(frame)):
         assert as_ratings(given, FileSettings()) == from_file
-    assert as_ratings(frame[:0], FileSettings()).num_rows == 0
+    with pytest.raises(BadData, match="no ratings"):
+        as_ratings(frame[:0], FileSettings())
 
 
 @pytest.mark.parametrize(
@@ -35,6 +45,8 @@ def test_a_frame_and_a_table_give_what_a_file_gives(ratings_of):
         (np.array([3, 4], np.uint8), [3, 4]),
         (np.array([2**63, 4], np.uint64), [str(2**63), "4"]),
         ([3.0, 4.0], [3, 4]),
+        ([3, None], [3]),
+        (["a", ""], ["a"]),
         (["3", "4"], [3, 4]),
         ([3, "a"], ["3", "a"]),
         ([10**30, 1], [str(10**30), "1"]),
@@ -52,7 +64,7 @@ def test_ids_of_any_type_keep_their_values(values, ids):
 @pytest.mark.parametrize(
     ("values", "ratings"),
     [
-        ([True, False], [1, 0]),
+        ([True, False], [THUMB_UP, THUMB_DOWN]),
         ([Decimal("4.5"), None], [4.5, None]),
         (np.array([4.5, np.nan], np.float32), [4.5, None]),
         (pd.array([4, None], "Int8"), [4, None]),
@@ -75,8 +87,6 @@ def test_times_of_any_type_become_instants():
 @pytest.mark.parametrize(
     ("name", "values", "message"),
     [
-        ("user_id", [1, None], "row 2: user id is missing"),
-        ("user_id", ["a", ""], "row 2: user id is missing"),
         ("user_id", [1.0, 2.0**53], "row 2: .* inexact float"),
         ("user_id", [[1], [2]], "holds values of type list"),
         ("rating", [1, np.inf], "row 2: .* not a finite number"),

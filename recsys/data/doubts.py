@@ -1,0 +1,196 @@
+"""The one rule against silent misreading: what could change the meaning of a table's rows is
+either understood, or stops the load and names the setting that settles it."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from recsys.data.cells import Cells, label, listed, quote
+from recsys.data.columns import (
+    Choices,
+    Sample,
+    all_match,
+    describes,
+    filled,
+    ignored_columns,
+    words,
+)
+from recsys.data.roles import DATE, ITEM, RATING, TIME, USER, Roles
+from recsys.data.values import Counts, numbers_among
+from recsys.errors import BadData
+
+FEW = 30  # distinct words, beyond which a column is no set of codes
+MANY_RATINGS = 50
+UNRATED_SHARE = 0.1  # of the rows, from which another column may hold their ratings
+
+# What a row's word says: that it counts; that it counts less; that it counts against.
+_FOR = (
+    "purchase|order|buy|bought|paid|complete|fulfill?|shipp?|deliver|approve|publish|active|success"
+    "|confirm|rat(e|ing)|review|like|transaction|checkout|play|watch"
+)
+_LESS = "view|click|cart|wish(list)?|save|impression|pv|fav|favou?rite|share|pending|love|meh"
+_AGAINST = (
+    "dislike|refund|return|cancell?(ation)?|remove|delete|reject|spam|hide|hidden|un(like|follow)"
+    "|fail|void|skipp?|block|chargeback|decline|abandon|hate|negative|flagg?"
+)
+# Words in the names of columns: those that say what happened, and those that cannot.
+_HAPPENING = "event|action|status|behaviou?r|interaction|activity|verb|reaction|sentiment"
+_NUMBERS = (
+    "id|uuid|key|code|no|nr|number|index|unnamed|sku|isbn|zip|postcode|phone|lat|lon|latitude"
+    "|longitude|price|cost|amount|total|subtotal|revenue|discount|tax|taxe|shipping|quantity|qty"
+    "|unit|avg|average|mean|age|year|month|week|weekday|day(?!s)|hour(?!s)|^time$|store|channel|session|version"
+)
+_TEXTS = (
+    "name|username|title|text|description|comment|summary|review|url|email|address|country|city"
+    "|region|language|locale|currency|device|platform|browser|os|agent|source|medium|campaign"
+    "|page|referrer|ip|category|categorie|genre|tag|brand|size|colou?r|gender|payment"
+)
+_MEASURE = r"[-+−]?\d[\d.,]*\s*(%|(/|out of)\s*\d+|stars?)?|[★☆⭐*\s\ufe0f]+|=.+"
+_TRUTH = "true|false|t|f|yes|no|y|n"
+_FALSE = r"false|f|no|n|0(\.0*)?"
+
+
+def check_columns(
+    sample: Sample, found: Mapping[str, str], roles: Roles, settings: Choices, origin: str
+) -> None:
+    """For a table of what users did. Raises if the columns in `found` may tell it wrongly."""
+    if USER.name not in found:
+        return
+    unset = {role.name for role in roles if getattr(settings, role.setting) is None}
+    for role in (USER, ITEM):
+        values = filled(sample[found[role.name]])
+        if role.name in unset and len(values) > 1 and all_match(_any_of(), [*map(words, values)]):
+            raise BadData(
+                f"{_named(found[role.name], sample, origin)}, which are events and no "
+                f"{label(role.name)}s. Name the right column with files.{role.setting}."
+            )
+    ratings = sample.get(found.get(RATING.name, ""), [""])
+    if RATING.name in unset and _is_an_average(filled(ratings), sample, found):
+        raise BadData(
+            f"{_named(found[RATING.name], sample, origin)}, always the same for one item, as an "
+            "average is. Name the users' own ratings with files.rating_column, which may be this "
+            'column, or set it to "" if each row is a like.'
+        )
+    unrated = sum(not filled([rating]) for rating in ratings) > UNRATED_SHARE * len(ratings)
+    wanted = unset.difference(found) | (unset & {RATING.name} if unrated else set())
+    settled = (*found.values(), *ignored_columns(list(sample), settings))
+    doubts = {
+        name: doubt
+        for name in sample
+        if name not in settled and (doubt := _doubt(name, sample, found, wanted))
+    }
+    for name, doubt in doubts.items():
+        others = [other for other in doubts if other != name]
+        more = f" Also in doubt: {listed(others)}." if others else ""
+        raise BadData(
+            f"{_named(name, sample, origin)}, {doubt}, or leave the column out with "
+            f"files.ignore_columns={quote(name)}.{more}"
+        )
+
+
+def check_markers(ratings: Counts, cells: Cells) -> None:
+    """Raises for a value that stands apart from the scale, as a marker for "not rated" does."""
+    values, counts = numbers_among(ratings)
+    if len(values) < 2 or values[-1] <= 2:
+        return
+    low = counts[(values > 0) & (values <= values[-1] / 5)].sum()
+    crowded = counts[0] > max(1, 2 * low + min(2, counts.sum() / 4))
+    gap = values[-1] >= 5 * values[-2] or (values[-2] <= 5 and counts.sum() >= MANY_RATINGS)
+    if values[0] < 0 <= values[1] or (values[0] == 0 and crowded):
+        at = 0
+    elif gap and values[-2] >= 1 and re.fullmatch("9+|255", f"{values[-1]:g}"):
+        at = -1
+    else:
+        return
+    rest = np.delete(values, at)
+    raise BadData(
+        f"{cells.origin}: column {quote(cells.headers[RATING.name])} holds {values[at]:g} in "
+        f"{counts[at]:,} of {counts.sum():,} ratings, and the others run from {rest[0]:g} to "
+        f'{rest[-1]:g}. If {values[at]:g} means "not rated", set files.unrated={values[at]:g}, and '
+        'each such row counts as a like. If it is a rating, set files.unrated="".'
+    )
+
+
+def _doubt(name: str, sample: Sample, found: Mapping[str, str], wanted: set[str]) -> str | None:
+    """What a column that is left out may mean. `wanted` are the roles that it might fill."""
+    values, called = filled(sample[name]), words(name)
+    if not values:
+        return None
+    if (len(values) > 1 or not _has(_AGAINST, words(values[0]))) and any(
+        describes(key, name, sample, found) for key in (USER.name, ITEM.name)
+    ):
+        return None
+    if _tells_what_happened(called, values):
+        return "so some rows may be no likes. Keep only the rows that count"
+    times = all_match(TIME.looks, values)
+    if times and (all_match(DATE, values) or not all_match(TIME.unlike, [called])):
+        return "which may be the times. Name it in files.time_column" * (TIME.name in wanted)
+    if RATING.name in wanted and _may_be_opinions(name, values, sample, found):
+        return (
+            "which may say how much each item was liked; without it, a row counts as a like. "
+            "Name it in files.rating_column"
+        )
+    return None
+
+
+def _tells_what_happened(called: str, values: list[str]) -> bool:
+    if _has("quantity|qty|unit", called):
+        return any(re.match(r"[-−(]0*[1-9]", value) for value in values)  # a return
+    if _has(_AGAINST, called) and all_match(f"{_TRUTH}|[01]|{TIME.looks}", values):
+        return not all_match(_FALSE, values)  # as is_deleted and cancelled_at
+    said = [words(value) for value in values]
+    if len(values) > FEW or all_match(_any_of(_FOR), said) or all_match(TIME.looks, values):
+        return False
+    named = _has(_HAPPENING, called) and not re.search(r"\b(id|value|time|date)$", called)
+    if not named and _has(f"{_NUMBERS}|{_TEXTS}", called):
+        return False
+    short = [value for value in said if value.count(" ") < 4]
+    if len(values) == 1:
+        return any(_has(_AGAINST, value) for value in short)
+    return named or any(_has(f"{_FOR}|{_LESS}|{_AGAINST}", value) for value in short)
+
+
+def _may_be_opinions(
+    name: str, values: list[str], sample: Sample, found: Mapping[str, str]
+) -> bool:
+    """Numbers, booleans and a few words may be, unless their name or their pattern says not."""
+    if _has(_NUMBERS, words(name)) or all_match(r"1(\.0*)?|true|t|yes|y", values):
+        return False
+    if all_match(f"{_MEASURE}|{_TRUTH}", values):
+        counts_rows = values[:50] == [str(n) for n in range(min(len(values), 50))]
+        return not (counts_rows and name == "column 1")  # a frame's index
+    if _has(_TEXTS, words(name)) or all_match(_any_of(_FOR), [*map(words, values)]):
+        return False
+    for key in (USER.name, ITEM.name):
+        ids = sample[found[key]]
+        if len(set(zip(ids, sample[name], strict=True))) == len(set(ids)) < len(ids):
+            return False
+    return 1 < len(values) <= FEW and len(values) < sum(map(bool, sample[name]))
+
+
+def _is_an_average(values: list[str], sample: Sample, found: Mapping[str, str]) -> bool:
+    if len(values) < 2:
+        return False
+    name, items = found[RATING.name], sample[found[ITEM.name]]
+    if any(re.fullmatch(r"\d+[.,]\d*[1-46-9]\d*", value) for value in values):
+        # Ratings between the half steps hardly ever agree by chance.
+        pairs = set(zip(items, sample[name], strict=True))
+        rows = set(zip(items, sample[found[USER.name]], strict=True))
+        return len(pairs) == len(set(items)) < len(rows)
+    return describes(ITEM.name, name, sample, found)
+
+
+def _any_of(stems: str = f"{_FOR}|{_LESS}|{_AGAINST}") -> str:
+    return rf"((add )?to )?({stems})(e?d|s|ing)?"
+
+
+def _has(stems: str, text: str) -> bool:
+    return bool(re.search(rf"\b{_any_of(stems)}\b", text.replace("addto", "")))
+
+
+def _named(name: str, sample: Sample, origin: str) -> str:
+    values = filled(sample[name])
+    shown = f"{listed(values[:6])}{' and more' * (len(values) > 6)}"
+    column = name if re.fullmatch(r"column \d+", name) else f"column {quote(name)}"
+    return f"{origin}: {column} holds {shown}"

@@ -1,0 +1,122 @@
+"""The kinds of table that can be read: each is a list of roles, with their usual names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_USERS = "user|customer|client|member|account|visitor|reviewer|buyer|person|profile"
+_ITEMS = "item|movie|product|film|book|article|song|track|game|show|video|content|anime"
+_ITEM_ID = f"({_ITEMS})s?(id|uuid)|id({_ITEMS})|iid"
+_ITEM_CODE = f"({_ITEMS}|stock)(key|code|no|number)|sku|asin|isbn"
+_OTHER_CODE = ".+(sku|asin|isbn(13)?)"
+# Such as "artist id". These others are the ids of rows, and of what surrounds them.
+_OTHER_ID = (
+    f"(?!.*({_USERS}|order|invoice|transaction|session|visit|cart|basket|line|row|record|event"
+    "|review|rating|store|shop|channel|category|brand|parent|type|status|device)).+ id"
+)
+_OTHER_TIMES = "birth|release|publi|sign|join|regist|ship|deliver|expir|cancel|delet|refund|return"
+
+DATE = (
+    r"\d{1,4}([-/.])\w{1,9}\1\d{2,4}(\b|T).*"
+    r"|(\w{3},? )?(\d\d? )?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? .*\d{4}.*"
+)
+DIGIT_TIME = r"([12]\d|[3-9])\d{8}(\d{3}){0,3}(\.\d+)?|(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?"
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    setting: str
+    spellings: tuple[str, ...]
+    """Patterns for a column's name, the most telling first. Two matches of one are ambiguous."""
+    required: bool = False
+    looks: str | None = None
+    """A pattern for its values, which finds a column that has no usual name."""
+    unlike: str | None = None
+    """A pattern for the names of other columns with such values."""
+
+
+Roles = Sequence[Role]
+
+USER = Role(
+    "user_id",
+    "user_column",
+    (
+        f"({_USERS})s?(id|uuid)|id({_USERS})|uid",
+        f"({_USERS})s?(key|code|no|number)?",
+        f"({_USERS})(name|email)|email",
+    ),
+    required=True,
+)
+ITEM = Role(
+    "item_id",
+    "item_column",
+    (
+        *(_ITEM_ID, _ITEM_CODE, f"({_ITEMS})s?", _OTHER_CODE, f"({_ITEMS})(name|title)"),
+        *(_OTHER_ID, "title"),
+    ),
+    required=True,
+)
+RATING = Role(
+    "rating",
+    "rating_column",
+    (
+        "ratings?",
+        f"({_USERS}|my|your|review|star)?(ratings?|stars?|score)(value)?",
+        "overall",
+        "grade|vote|rate|(is)?liked?|thumbs?(up)?|label|feedback|preference",
+        r"(?!av|mean|num(?!stars)|total).*(rating|stars|score)(outof)?\d*",
+    ),
+    looks="(dis)?liked?|up|down|👍|👎",
+    unlike=".*(title|name).*",
+)
+TIME = Role(
+    "rated_at",
+    "time_column",
+    (
+        "rated(at|on)|(date|time)rated|(rating|review)(date|timestamp)",
+        "unix(review)?time",
+        "(rating|review)time",
+        "timestamp",
+        "datetime",
+        "created(at|on)?",
+        "date",
+        "(event|order|purchase)date",
+        "time|ts|when",
+        "(updated|modified)(at|on)?",
+        f"(?!.*({_OTHER_TIMES}|up|candi|vali))"
+        "(.*(timestamp|date|edat)|(event|order|purchase)time)(utc|ms)?",
+    ),
+    looks=f"{DATE}|{DIGIT_TIME}",
+    unlike=rf".*({_OTHER_TIMES}|\b(id|no|number|code|key|isbn|ean|upc|phone|version)\b).*",
+)
+CLOCK = Role(
+    "clock",
+    "clock_column",
+    ("time(ofday)?|clock", "(rating|review|event|order|purchase)time"),
+    looks=r"\d\d?:\d\d.*",
+    unlike="(?!column).*",
+)
+RATINGS: Roles = (USER, ITEM, RATING, TIME, CLOCK)
+
+CATALOGUE_ID = Role(
+    "item_id",
+    "catalogue_id_column",
+    (_ITEM_ID, "id|uuid", _ITEM_CODE, f"({_ITEMS})s?", _OTHER_CODE, _OTHER_ID),
+    required=True,
+)
+TITLE = Role(
+    "title", "title_column", (f"({_ITEMS}|primary)?title", f"({_ITEMS})?name", f"({_ITEMS})s?")
+)
+YEAR = Role(
+    "year",
+    "year_column",
+    (f"({_ITEMS}|release|start|publication)?year(of.*)?", "released?(date|at|on)?"),
+    looks=r"(18|19|20)\d\d",
+    unlike="(?!column).*",
+)
+CATEGORIES = Role(
+    "categories",
+    "categories_column",
+    ("genres?", f"({_ITEMS})?(category|categories|genres?)(names?)?", "tags"),
+)
+ITEMS: Roles = (CATALOGUE_ID, TITLE, YEAR, CATEGORIES)

@@ -133,7 +133,8 @@ def time_vectors(site):
     extension, exact, index, function, call = sql_blocks("vectors.md")
     recsys.train(site.settings(models=["lfm"]))
     psql = [programs() / "psql", site.url, "-Xq", "-v", "ON_ERROR_STOP=1", "-o", "/dev/null"]
-    subprocess.run(psql, input=extension + function, text=True, check=True)
+    roles = "CREATE ROLE recsys; CREATE ROLE app;"
+    subprocess.run(psql, input=roles + extension + function, text=True, check=True)
     items = site.column("SELECT item_id FROM item_stats WHERE likes >= 5 ORDER BY likes, item_id")
     items = items[:: len(items) // 10]
 

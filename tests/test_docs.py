@@ -23,16 +23,21 @@ def blocks(page, language):
 def test_every_query_of_the_sql_page_and_the_readme_returns_rows(trained):
     trained.sql("CREATE TABLE subscribers AS SELECT DISTINCT user_id AS id FROM ratings")
     for query in blocks("README.md", "sql") + blocks("docs/sql.md", "sql"):
-        if trained.postgres or "Postgres only" not in query:
+        if query.startswith("CREATE"):
+            trained.sql(query)
+        elif trained.postgres or "Postgres only" not in query:
             assert len(trained.sql(query)) >= 5, query
 
 
-def test_the_weekly_mail_never_repeats_an_item(trained):
+def test_the_weekly_mail_never_repeats_an_item_and_takes_none_off_the_page(trained):
     trained.sql("CREATE TABLE subscribers AS SELECT 1 AS id UNION SELECT 2")
-    (mail,) = (query for query in blocks("docs/sql.md", "sql") if "subscribers" in query)
+    table, mail = (query for query in blocks("docs/sql.md", "sql") if "mailed" in query)
+    trained.sql(table)
+    page = trained.list_of(1)
     expected = {(user, item) for user in (1, 2) for item in trained.list_of(user)[:10]}
     first, second = trained.sql(mail), trained.sql(mail)
     assert len(first) == 10 and {*first, *second} == expected
+    assert trained.list_of(1) == page
 
 
 def test_the_python_page_runs_from_top_to_bottom():

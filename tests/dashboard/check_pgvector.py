@@ -11,6 +11,7 @@ from tests.sites import Site, postgres_only, sample
 
 pytestmark = postgres_only
 EXTENSION, EXACT, INDEX, FUNCTION, CALL = sql_blocks("vectors.md")
+ROLE, SCHEMA, *GRANTS = sql_blocks("operations.md")[0].splitlines(keepends=True)
 LFM = ("--models=lfm", "--force")
 
 
@@ -21,15 +22,28 @@ def psql(site, script):
     return done.stdout + done.stderr
 
 
+def as_role(site, role):
+    return Site(site.url.replace("postgres@", f"{role}@"), site.folder)
+
+
+def prepared(site):
+    """By a superuser, as the docs say. Returns the site as the job's role sees it."""
+    psql(site, f"REVOKE ALL ON SCHEMA public FROM PUBLIC; {SCHEMA} {EXTENSION}")
+    return as_role(site, "recsys")
+
+
+@pytest.fixture(scope="session")
+def roles(server):
+    server.administer(f"{ROLE} CREATE ROLE app LOGIN")
+
+
 @pytest.fixture
-def owned(site):
-    """A trained site, whose role owns the database and is no superuser."""
-    database = site.url.rpartition("/")[2]
-    psql(site, f"{EXTENSION} CREATE ROLE {database} LOGIN;")
-    psql(site, f"ALTER DATABASE {database} OWNER TO {database};")
-    owned = Site(site.url.replace("postgres@", f"{database}@"), site.folder)
+def owned(site, roles):
+    """A trained site, with the roles of docs/operations.md."""
+    owned = prepared(site)
     owned.load(*sample(4000))
     owned.train(*LFM)
+    psql(owned, "".join(GRANTS))
     return owned
 
 
@@ -72,7 +86,7 @@ def test_the_exact_search_agrees_with_numpy_in_every_run(owned):
 
 def test_the_indexed_search_follows_train_refresh_forget_and_rollback(owned):
     # With every cluster read, the index must be exact. The benchmark measures its usual recall.
-    psql(owned, FUNCTION.replace("probes = 50", "probes = 100"))
+    psql(owned, FUNCTION.replace("'50'", "'100'"))
     assert_finds_fans(owned, CALL)
     assert_index_serves(owned, "lfm_users_1")
     assert owned.sql("SELECT * FROM likely_fans(-1, 10)") == []
@@ -95,3 +109,25 @@ def test_the_indexed_search_follows_train_refresh_forget_and_rollback(owned):
     for _ in range(3):  # until the indexed run is deleted
         owned.train(*LFM)
     assert_index_serves(owned, "lfm_users_5")
+
+
+def test_the_application_may_call_it_and_a_backup_restores_it(site, owned, server):
+    psql(owned, FUNCTION)
+    psql(owned, INDEX)
+    best = owned.one("SELECT user_id FROM likely_fans(42, 1)")
+    owned.sql("INSERT INTO hidden_items VALUES (?, 42)", best)
+    fans = dict(as_role(site, "app").sql(CALL))
+    assert len(fans) == 1000 and best not in fans | dict(owned.sql(EXACT))
+
+    dump = site.folder / "recsys.dump"
+    dumping = ["--schema=recsys", "--format=custom", f"--file={dump}", owned.url]
+    subprocess.run([programs() / "pg_dump", *dumping], check=True)
+    with server.database() as url:
+        copy = Site(url, site.folder)
+        restored = prepared(copy)
+        restoring = ["--schema=recsys", "--no-owner", f"--dbname={restored.url}", dump]
+        subprocess.run([programs() / "pg_restore", *restoring], check=True)
+        restored.sql("GRANT USAGE ON SCHEMA recsys TO app")
+        assert len(as_role(copy, "app").sql(CALL)) == 1000
+        restored.train(*LFM)
+        assert psql(restored, INDEX) == ""

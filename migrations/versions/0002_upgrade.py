@@ -40,6 +40,7 @@ SQLITE_IDS = {"integer": "bigint", "bigint": "bigint", "text": "text", "uuid": "
 
 def upgrade(**first_id_types: str) -> None:
     connection = op.get_bind()
+    stored_models_0002.convert_all(connection)  # first, since it is slow and locks out no reader
     words = _words(connection)
     others = tuple(f"_{dialect}" for dialect in WORDS if dialect != connection.dialect.name)
     for file in sorted(Path(__file__).parent.glob("0002_*.sql")):
@@ -47,7 +48,6 @@ def upgrade(**first_id_types: str) -> None:
             script = file.read_text("utf-8").format_map(words)
             for statement in filter(None, re.split(r"(?<=;)\n\n", script)):
                 connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
-    stored_models_0002.convert_all(connection)
 
 
 def _words(connection: sa.Connection) -> dict[str, object]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from recsys.db.connecting import connect
+from recsys.db.connecting import connect, parse_url
 from recsys.errors import BadSettings
 from recsys.settings import Settings
 
@@ -57,7 +57,7 @@ def without_password(settings: Settings, address: str) -> str:
 
 def with_full_path(address: str) -> str:
     """The same database from any folder, such as the one that cron starts a job in."""
-    url = sa.make_url(address)
+    url = parse_url(address)
     if url.get_backend_name() != "sqlite" or not url.database:
         return address
     return str(url.set(database=str(Path(url.database).expanduser().absolute())))

@@ -214,6 +214,9 @@ class Database(ABC):
     def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:
         """Give the planner statistics."""
 
+    def widen(self, connection: sa.Connection, columns: Sequence[sa.Column[Any]]) -> None:  # noqa: B027
+        """Make these columns of integers 64 bits wide, if they are not."""
+
     def reclaim(self, tables: Sequence[str]) -> None:  # noqa: B027
         """Let later rows reuse the space of deleted ones."""
 

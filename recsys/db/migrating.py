@@ -1,33 +1,41 @@
 """Creates or upgrades the schema, and tells whether it is the one that this code expects."""
 
+from itertools import count
+from typing import Any
+
 import sqlalchemy as sa
 
 from recsys.db.connecting import connect
 from recsys.db.database import Database, Locked
-from recsys.db.tables import VERSION_TABLE, Tables
+from recsys.db.tables import OURS, VERSION_TABLE, Tables
 from recsys.errors import BadSettings, TryLater, WrongSchema
 from recsys.settings import Settings
 from recsys.settings.section import IdType
 
 REVISION = "0002"
+MOST_ATTEMPTS = 4  # few, since readers queue behind each one that waits for a lock
 
 
-def migrate(settings: Settings) -> tuple[str, str | None]:
-    """Returns the database's name, and the version that it had."""
+def migrate(settings: Settings) -> tuple[str, str | None, list[str]]:
+    """Returns the database's name, the version that it had, and the ids that were widened."""
+    attempts = count(1)
 
-    def run(sql: sa.Connection) -> str | None:
+    def run(sql: sa.Connection) -> tuple[str | None, list[str]]:
         db.take_turn(sql)
         before = version_of(Tables(db, sql), sql)
         try:
             with db.translating():
                 upgrade(db, sql)
-        except Locked as error:  # not tried again, since readers queue behind each attempt
+                widened = _widen(db, sql)
+        except Locked as error:
+            if next(attempts) < MOST_ATTEMPTS:
+                raise
             raise TryLater(str(error)) from None
         checked_id_types(db, sql)
-        return before
+        return before, widened
 
     with connect(settings) as db:
-        return str(db), db.write(run)
+        return str(db), *db.write(run)
 
 
 def upgrade(
@@ -63,11 +71,37 @@ def wrong_version(db: Database, version: str) -> WrongSchema:
 
 def checked_id_types(db: Database, sql: sa.Connection) -> dict[str, IdType]:
     """Those of the schema, which no setting may contradict."""
+    found = _id_types(sql)
+    for column, stored in found.items():
+        if (wanted := getattr(db.settings, f"{column}_type")) not in (None, stored):
+            advice = "Drop the setting, or use a new database or schema."
+            if (stored, wanted) == ("integer", "bigint"):
+                advice = "Run `recsys migrate` with that setting, to widen the ids."
+            raise BadSettings(f"Setting {column}_type is {wanted}, but {db} has {stored}. {advice}")
+    return found
+
+
+def _id_types(sql: sa.Connection) -> dict[str, IdType]:
     found = sql.exec_driver_sql("SELECT user_id_type, item_id_type FROM recsys_state").one()
-    for name, stored in found._asdict().items():
-        if getattr(db.settings, name) not in (None, stored):
-            raise BadSettings(
-                f"Setting {name} is {getattr(db.settings, name)}, but {db} was created with"
-                f" {stored}. Drop the setting, or use a new database or schema."
-            )
     return {"user_id": found.user_id_type, "item_id": found.item_id_type}
+
+
+def _widen(db: Database, sql: sa.Connection) -> list[str]:
+    """The ids that are `integer` in the schema, and `bigint` in the settings."""
+    narrow = [
+        column
+        for column, stored in _id_types(sql).items()
+        if (stored, getattr(db.settings, f"{column}_type")) == ("integer", "bigint")
+    ]
+    if narrow:
+        tables = Tables(db, sql)
+        columns = (column for table in tables.named(OURS) for column in table.c)
+        db.widen(sql, [column for column in columns if _holds_narrow_ids(column, narrow)])
+        sql.execute(tables.recsys_state.update().values({f"{c}_type": "bigint" for c in narrow}))
+    return narrow
+
+
+def _holds_narrow_ids(column: sa.Column[Any], ids: list[str]) -> bool:
+    """Such as `because_item_id`, which may be an array."""
+    kind = getattr(column.type, "item_type", column.type)
+    return column.name.endswith(tuple(ids)) and type(kind) is sa.Integer

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from recsys.db.database import Duplicate
 from recsys.db.tables import RESULTS, USER_RESULTS
 from recsys.db.verbs import Verbs
+from recsys.models import reasons
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,6 +39,12 @@ class Results(Verbs):
             else:
                 self.sql.execute(table.delete().where(*own))
         self.add(batches)
+
+    def name_reasons(self) -> None:
+        """Tell the views the name for each code that a list may hold."""
+        named = [{"code": code, "name": name} for code, name in enumerate(reasons.REASONS)]
+        adding = self.db.upsert(self.tables.recsys_reasons).on_conflict_do_nothing()
+        self.sql.execute(adding.values(named))
 
     def read_models(self, run_id: int) -> bytes:
         """Empty if the run has none."""

@@ -35,8 +35,10 @@ RESULTS = (
 BOOKKEEPING = (
     VERSION_TABLE,
     "recsys_state",
+    "recsys_reasons",
     "job_leases",
     "change_queue",
+    "hidden_expiry",
     "forgotten_users",
     "run_records",
     "run_metrics",

@@ -11,7 +11,9 @@ class Migrated:
     database: str
     before: str | None
     version: str
+    widened: list[str]  # "user_id" and "item_id", if they went from integer to bigint
 
 
 def migrate(settings: Settings) -> Migrated:
-    return Migrated(*migrating.migrate(settings), migrating.REVISION)
+    database, before, widened = migrating.migrate(settings)
+    return Migrated(database, before, migrating.REVISION, widened)

@@ -2,14 +2,17 @@
 
 import json
 import sqlite3
+import time
 import uuid
 from contextlib import closing
+from datetime import datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
 import psycopg
 import pytest
 
+from recsys.models import reasons
 from tests.histories import frame
 from tests.sites import postgres_only, sample, sqlite_only
 
@@ -239,3 +242,28 @@ def test_a_list_that_blocks_had_emptied_is_full_again_after_a_refresh(trained):
     trained.sql("DELETE FROM blocked_items")
     trained.run("refresh")
     assert trained.one("SELECT count(*) FROM recommendations") == 150 * 50
+
+
+def test_a_reason_that_is_added_to_the_code_reaches_the_views(trained, monkeypatch):
+    monkeypatch.setattr(reasons, "REASONS", (*reasons.REASONS, "whim"))
+    trained.sql("DELETE FROM ratings WHERE user_id = 2")
+    trained.run("refresh")
+    code = len(reasons.REASONS) - 1
+    value = f"array_fill({code}, ARRAY[60])" if trained.postgres else code
+    for table, view in (("run_lists", "recommendations"), ("run_similar_items", "similar_items")):
+        trained.sql(f"UPDATE {table} SET reason = {value}")
+        assert trained.column(f"SELECT DISTINCT reason FROM {view}") == ["whim"]
+
+
+def test_a_hidden_item_is_back_by_the_first_refresh_after_it_expires(trained):
+    best = trained.list_of(1)[0]
+    trained.sql("INSERT INTO hidden_items VALUES (1, ?, '2999-01-01T00:00:00Z')", best)
+    trained.sql("INSERT INTO hidden_items VALUES (2, 1, '2001-01-01'), (3, 1, NULL)")
+    trained.run("refresh")
+    until = datetime.now(timezone(timedelta(hours=-5))) + timedelta(seconds=1.5)
+    trained.sql("UPDATE hidden_items SET until = ? WHERE user_id = 1", until.isoformat())
+    assert trained.json("refresh")["users"] == 1
+    time.sleep(max(0, until.timestamp() - time.time()) + 0.01)
+    trained.run("refresh")
+    assert trained.list_of(1)[0] == best
+    assert trained.json("refresh")["users"] == trained.json("status")["users_waiting"] == 0

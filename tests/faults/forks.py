@@ -27,7 +27,7 @@ START = 0
 
 
 @cache
-def _forkserver():
+def forkserver():
     """Forked from a process of its own: a child must inherit no thread and no open SQLite file."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "tests.faults.warm"])
@@ -42,9 +42,9 @@ class Fork:
     def __init__(self, site, *arguments, holds=(), prepare=None, url=None):
         self.files = site.folder / f"job-{uuid.uuid4().hex[:8]}"
         self.files.mkdir()
-        self.pipe, theirs = _forkserver().Pipe()
+        self.pipe, theirs = forkserver().Pipe()
         command = [*map(str, arguments), "--db", url or site.url]
-        self.process = _forkserver().Process(
+        self.process = forkserver().Process(
             target=_run, args=(command, list(holds), prepare, self.files, theirs), daemon=True
         )
         self.process.start()

@@ -5,6 +5,8 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from itertools import groupby
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import psycopg
@@ -80,15 +82,21 @@ class Postgres(Database):
 
     def __init__(self, url: sa.URL, settings: Settings) -> None:
         options = {name: value for name, value in CONNECTION.items() if name not in url.query}
+        # libpq reads lists of hosts and ports itself, in more forms than SQLAlchemy takes.
+        places = {n: v for n, v in url.query.items() if n in ("host", "port") and "," in v}
         engine = sa.create_engine(
-            url.set(drivername="postgresql+psycopg"),
-            connect_args={**options, "prepare_threshold": None},
+            url.set(drivername="postgresql+psycopg").difference_update_query(places),
+            connect_args={**options, **places, "prepare_threshold": None},
             pool_pre_ping=True,
             hide_parameters=True,
             use_native_hstore=False,
         )
         super().__init__(url, engine, settings)
         self.schema = settings.db_schema
+
+    def __str__(self) -> str:
+        hosts = self.url.normalized_query.get("host")
+        return f"{super().__str__()}?host={','.join(hosts)}" if hosts else super().__str__()
 
     @property
     def bulk(self) -> "Bulk":
@@ -155,8 +163,9 @@ class Postgres(Database):
         # IF NOT EXISTS fails for a role that owns the schema but may not create one.
         if not sa.inspect(connection).has_schema(self.schema):
             connection.execute(sa.schema.CreateSchema(self.schema))
-        # While DDL waits for a lock, every later reader queues behind it.
-        connection.exec_driver_sql("SET LOCAL lock_timeout = '2s'")
+        # While DDL waits for a lock, every later reader queues behind it. Giving up within the
+        # server's deadlock_timeout also keeps a reader from being cancelled for our sake.
+        connection.exec_driver_sql("SET LOCAL lock_timeout = '500ms'")
 
     def scratch_table(self, name: str, *columns: sa.Column[Any]) -> sa.Table:
         """In our own schema, since the role may not be allowed temporary tables."""
@@ -187,6 +196,19 @@ class Postgres(Database):
             plain = (c.name for c in table.c if not isinstance(c.type, sa.ARRAY | sa.LargeBinary))
             names = ", ".join(map(connection.dialect.identifier_preparer.quote, plain))
             connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {table.name} ({names})")
+
+    def widen(self, connection: sa.Connection, columns: Sequence[sa.Column[Any]]) -> None:
+        from recsys.db.postgres.dependents import set_aside
+
+        def wider(column: sa.Column[Any]) -> str:
+            return f"ALTER {column.name} TYPE bigint{'[]' * isinstance(column.type, sa.ARRAY)}"
+
+        with set_aside(connection, columns):
+            names = sorted({column.table.name for column in columns})
+            connection.exec_driver_sql(f"LOCK TABLE {', '.join(names)}")  # before the long work
+            for table, own in groupby(columns, attrgetter("table")):
+                connection.exec_driver_sql(f"ALTER TABLE {table.name} {', '.join(map(wider, own))}")
+                self.analyse(connection, [table])  # the change has dropped the statistics
 
     def reclaim(self, tables: Sequence[str]) -> None:
         """Truncating the file would take a lock that stops readers."""

@@ -14,12 +14,14 @@ from sqlalchemy.dialects import sqlite
 
 from recsys import errors
 from recsys.db.database import HURRIED_SECONDS, Database, Duplicate, Locked
+from recsys.db.sqlite.permissions import unwritable
 from recsys.db.tables import TIME
 from recsys.settings import Settings
 
 if TYPE_CHECKING:
     from recsys.db.bulk import Bulk
 
+OLDEST = (3, 33)  # for UPDATE FROM. RHEL 9 has 3.34, so no statement may use RETURNING.
 CHECK_PATH = "Check the path in the setting db."
 # By the start of the result code's name.
 FAULTS: dict[str, tuple[type[errors.RecsysError], str]] = {
@@ -55,9 +57,10 @@ class Sqlite(Database):
     arrays = renews_statistics = False
 
     def __init__(self, url: sa.URL, settings: Settings) -> None:
-        if sqlite3.sqlite_version_info < (3, 35):
+        if sqlite3.sqlite_version_info < OLDEST:
             raise errors.BadSettings(
-                f"SQLite {sqlite3.sqlite_version} is too old. Use 3.35 or later."
+                f"This Python uses SQLite {sqlite3.sqlite_version}, which is too old. Use one with"
+                f" SQLite {OLDEST[0]}.{OLDEST[1]} or later."
             )
         # sqlite3 would begin no transaction before DDL or a read, so `_begin` does it.
         options = {"isolation_level": None}
@@ -99,6 +102,9 @@ class Sqlite(Database):
         name = getattr(error, "sqlite_errorname", "")
         if name == "SQLITE_INTERRUPT":  # sqlite3 has swallowed what the signal's handler raised
             raise KeyboardInterrupt from None
+        refused = name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY"))
+        if refused and (why := unwritable(Path(self.url.database or ""))):
+            return errors.CannotWrite, why
         known = (fault for start, fault in FAULTS.items() if name.startswith(start))
         return next(known, (errors.RecsysError, ""))
 

@@ -1,0 +1,7 @@
+CREATE VIEW recsys_hidden AS
+SELECT user_id, item_id
+FROM hidden_items
+WHERE until IS NULL OR julianday(until) > julianday('now');
+
+-- Each `refresh` looks for the rows that have expired since the last batch of changes.
+CREATE INDEX hidden_items_until ON hidden_items (julianday(until)) WHERE until IS NOT NULL;

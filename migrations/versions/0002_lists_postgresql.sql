@@ -1,0 +1,80 @@
+CREATE OR REPLACE VIEW recommendations AS
+SELECT list.user_id, shown.rank, shown.item_id, shown.score, shown.reason, shown.because_item_id
+FROM run_lists AS list, LATERAL (
+    SELECT row_number() OVER (ORDER BY entry.position)::integer AS rank,
+           entry.item_id, entry.score,
+           CASE WHEN NOT EXISTS (SELECT FROM blocked_items WHERE item_id = entry.because_item_id)
+                THEN entry.because_item_id END AS because_item_id,
+           (ARRAY(SELECT name FROM recsys_reasons ORDER BY code))[entry.reason + 1] AS reason
+    FROM unnest(list.item_id, list.score, list.reason, list.because_item_id)
+         WITH ORDINALITY AS entry (item_id, score, reason, because_item_id, position)
+    WHERE NOT EXISTS (SELECT FROM blocked_items WHERE item_id = entry.item_id)
+      AND NOT EXISTS (
+          SELECT FROM recsys_withheld WHERE user_id = list.user_id AND item_id = entry.item_id
+      )
+) AS shown
+WHERE list.run_id = (SELECT live_run_id FROM recsys_state)
+  AND list.model = (SELECT served_model FROM recsys_state)
+  AND NOT list.replaced
+  AND shown.rank <= (SELECT top_n FROM recsys_state);
+
+CREATE OR REPLACE VIEW similar_items AS
+SELECT list.item_id, shown.rank, shown.similar_item_id, shown.score, shown.reason
+FROM run_similar_items AS list, LATERAL (
+    SELECT row_number() OVER (ORDER BY entry.position)::integer AS rank,
+           entry.similar_item_id, entry.score,
+           (ARRAY(SELECT name FROM recsys_reasons ORDER BY code))[entry.reason + 1] AS reason
+    FROM unnest(list.similar_item_id, list.score, list.reason)
+         WITH ORDINALITY AS entry (similar_item_id, score, reason, position)
+    WHERE NOT EXISTS (SELECT FROM blocked_items WHERE item_id = entry.similar_item_id)
+) AS shown
+WHERE list.run_id = (SELECT live_run_id FROM recsys_state)
+  AND shown.rank <= (SELECT similar_n FROM recsys_state);
+
+-- Runs as its owner, as a view does, for any role that may read `recommendations`. Its body names
+-- no type of id, so that it stays right when ids are widened.
+CREATE OR REPLACE FUNCTION recommend(user_id {user_argument}, n bigint, category text DEFAULT NULL)
+RETURNS SETOF recommendations
+LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 10 SET search_path FROM CURRENT SET jit = off AS $$
+#variable_conflict use_column
+DECLARE
+    caller text := coalesce(nullif(current_setting('role'), 'none'), session_user);
+    state recsys_state := (SELECT s FROM recsys_state AS s);
+    stored_id ratings.user_id%TYPE := recommend.user_id;
+BEGIN
+    IF NOT has_table_privilege(caller, 'recommendations', 'SELECT') THEN
+        RAISE insufficient_privilege USING MESSAGE = 'permission denied for view recommendations';
+    END IF;
+    RETURN QUERY
+    WITH own AS (
+        SELECT rank, item_id, score, reason, because_item_id
+        FROM recommendations AS entry
+        WHERE user_id = stored_id
+          AND (recommend.category IS NULL OR EXISTS (
+              SELECT FROM item_categories
+              WHERE item_id = entry.item_id AND category = recommend.category
+          ))
+        ORDER BY rank
+        LIMIT greatest(n, 0)
+    ), more AS (
+        SELECT state.top_n + position, item_id, least(popularity, (SELECT min(score) FROM own)),
+               CASE WHEN recommend.category IS NULL THEN 'popular' ELSE 'category' END
+        FROM run_items AS entry
+        WHERE run_id = state.live_run_id
+          AND item_id NOT IN (SELECT item_id FROM own)
+          AND (recommend.category IS NULL OR EXISTS (
+              SELECT FROM item_categories
+              WHERE item_id = entry.item_id AND category = recommend.category
+          ))
+          AND NOT EXISTS (SELECT FROM blocked_items WHERE item_id = entry.item_id)
+          AND NOT EXISTS (
+              SELECT FROM recsys_withheld WHERE user_id = stored_id AND item_id = entry.item_id
+          )
+        ORDER BY position
+        LIMIT greatest(n, 0) - (SELECT count(*) FROM own)
+    )
+    SELECT stored_id, row_number() OVER (ORDER BY rank)::integer,
+           item_id, score, reason, because_item_id
+    FROM (SELECT * FROM own UNION ALL SELECT *, NULL FROM more) AS entries
+    ORDER BY 2;
+END $$;

@@ -1,0 +1,149 @@
+"""What the first release stored, and the programs that its manual showed, go on working."""
+
+import lzma
+import subprocess
+import threading
+from contextlib import closing
+
+import pytest
+
+from tests.db.test_schema import INTERFACE
+from tests.faults.tiny import NEWCOMER, TOP_N, USERS, live_run, rate, tables_naming
+from tests.scratch_postgres import programs
+from tests.sites import postgres_only
+from tests.test_docs import blocks
+from tests.upgrade.make_databases import BLOCKED, FORGOTTEN, READER, RELEASED, SETTINGS, WAITING
+
+DASHBOARDS = (
+    "runs stages quality quality_by_activity outcomes lists popularity categories reasons"
+    " top_items topics users user_likes user_list"
+)
+DOCUMENTED = [
+    *INTERFACE,
+    "runs",
+    "forgotten_users",
+    *(f"dashboard_{n}" for n in DASHBOARDS.split()),
+]
+
+
+@pytest.fixture(scope="session")
+def reader(server):
+    server.administer(f"CREATE ROLE {READER}")
+
+
+@pytest.fixture
+def released(request, site):
+    """As the release left it."""
+    site.file("recsys.toml", SETTINGS)
+    if site.postgres:
+        request.getfixturevalue("reader")
+        script = lzma.decompress((RELEASED / "postgres.sql.xz").read_bytes())
+        psql = [programs() / "psql", site.url, "-Xq1", "-v", "ON_ERROR_STOP=1", "-f", "-"]
+        subprocess.run(psql, input=script, check=True, stdout=subprocess.DEVNULL)
+    else:
+        stored = lzma.decompress((RELEASED / "sqlite.db.xz").read_bytes())
+        (site.folder / "recsys.db").write_bytes(stored)
+    return site
+
+
+def columns_of(site, name):
+    with closing(site.connect()) as connection:
+        return [column[0] for column in connection.execute(f"SELECT * FROM {name}").description]
+
+
+def test_after_migrate_every_documented_table_and_view_reads_the_same(released):
+    """A later release may add columns."""
+    names = [*DOCUMENTED, "home", "reviews"]
+    if released.postgres:
+        names += [
+            f"recommend({USERS[1]}, 30)",
+            f"recommend({USERS[1]}, 9, 'Comedy')",
+            "recommend(0, 5)",
+        ]
+    columns = {name: columns_of(released, name) for name in names}
+
+    def contents(name):
+        steady = ", ".join(column for column in columns[name] if column != "age_hours")
+        return sorted(released.sql(f"SELECT {steady} FROM {name}"), key=repr)
+
+    before = {name: contents(name) for name in names}
+    assert "recsys migrate" in released.refuses("refresh", code=5)
+    assert released.json("migrate")["before"] == "0001"
+    for name in names:
+        assert columns_of(released, name)[: len(columns[name])] == columns[name]
+        assert contents(name) == before[name] != [], name
+    if released.postgres:
+        with closing(released.connect()) as connection:
+            connection.execute(f"SET ROLE {READER}")
+            for name in ("recommendations", "similar_items", "recommend(0, 5)"):
+                assert connection.execute(f"SELECT * FROM {name}").fetchall()
+
+
+def test_after_migrate_every_job_works(released):
+    site, buyer = released, NEWCOMER + 1
+    site.run("migrate")
+
+    def is_current(user):
+        stale = "SELECT 1 FROM model_recommendations JOIN ratings USING (user_id, item_id)"
+        return len(site.list_of(user)) == TOP_N and not site.sql(f"{stale} WHERE user_id = ?", user)
+
+    assert not is_current(WAITING)
+    site.sql("INSERT INTO reviews SELECT ?, 1, 5, max(written) + 1 FROM reviews", buyer)
+    assert site.json("refresh")["run_id"] == 2
+    assert all(map(is_current, [WAITING, buyer, NEWCOMER]))
+
+    site.run("rollback")
+    assert site.json("refresh")["run_id"] == 1
+    assert all(map(is_current, [WAITING, buyer, NEWCOMER]))
+
+    assert "run_models" in tables_naming(site, USERS[7])
+    assert "deleted" not in site.run("forget", USERS[7]).stderr
+    assert tables_naming(site, USERS[7]) == {"forgotten_users", *["reviews"] * (not site.postgres)}
+    rate(site, buyer, site.list_of(buyer)[0])
+    site.run("refresh")
+    assert is_current(buyer)
+
+    site.sql("DELETE FROM reviews WHERE customer = ?", USERS[8])  # which the release had mirrored
+    site.run("train", "--force")
+    assert live_run(site) == 3
+    listed = set(site.column("SELECT user_id FROM recommendations"))
+    assert listed == {*USERS, NEWCOMER, buyer} - {FORGOTTEN, USERS[7], USERS[8]}
+    assert BLOCKED not in site.column("SELECT item_id FROM recommendations")
+
+
+@postgres_only
+def test_a_reader_is_never_refused_while_it_migrates(released):
+    done, failures = threading.Event(), []
+
+    def read():
+        with closing(released.connect()) as connection:
+            while not done.wait(0.01):
+                try:
+                    with connection.transaction():
+                        for view in ("similar_items", "popular_items", "recommendations"):
+                            assert connection.execute(f"SELECT * FROM {view} LIMIT 1").fetchall()
+                except Exception as error:
+                    failures.append(error)
+
+    reading = threading.Thread(target=read)
+    reading.start()
+    try:
+        released.run("migrate")
+    finally:
+        done.set()
+        reading.join()
+    assert failures == []
+
+
+def test_the_queries_of_the_released_manual_run_unchanged(trained):
+    trained.sql("CREATE TABLE subscribers AS SELECT DISTINCT user_id AS id FROM ratings")
+    for query in blocks(RELEASED / "sql.md", "sql"):
+        if trained.postgres or "Postgres only" not in query:
+            assert len(trained.sql(query)) >= 5, query
+
+
+def test_the_python_of_the_released_manual_runs_unchanged():
+    names = {"__name__": __name__}
+    for block in blocks(RELEASED / "python.md", "python"):
+        exec(block, names)
+    assert names["run"].is_live and len(names["model"].recommend([42], n=10)) == 10

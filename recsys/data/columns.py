@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from recsys.data.cells import NO_VALUE, label, listed, quote
-from recsys.data.roles import CATALOGUE_ID, CLOCK, RATING, Role, Roles
+from recsys.data.roles import CATALOGUE_ID, CLOCK, RATING, TITLE, Role, Roles
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 from recsys.settings.source import SourceTable
@@ -65,6 +65,8 @@ def find_columns(
             found |= _by_name(free(), role, settings, origin, names)
         elif role.required:
             found |= zip([role.name], free(), strict=False)
+    if TITLE in unset and all_match(".*(title|name)", [plain(found.get("item_id", ""))]):
+        found.setdefault(TITLE.name, found["item_id"])
     if CLOCK in unset and not any(
         all_match(CLOCK.looks, [value]) for value in sample.get(found.get(CLOCK.name, ""), ())
     ):
@@ -105,13 +107,17 @@ def matches(names: Sequence[str], role: Role, settings: Choices) -> list[str]:
 def describes(key: str, name: str, sample: Sample, found: Mapping[str, str]) -> bool:
     """Whether the column has one value for each user or item, too often for that to be chance."""
     ids = [sample[found[role]] for role in (key, *({"user_id", "item_id"} & set(found) - {key}))]
-    rows = {row for row in zip(sample[name], *ids, strict=True) if row[0]}
+    rows = set(zip(sample[name], *ids, strict=True))
     pairs = {row[:2] for row in rows}
     if len(pairs) > len({id for _, id in pairs}):
         return False
-    repeats, counts = len(rows) - len(pairs), Counter(value for value, _ in pairs)
-    agreeing = sum((count / len(pairs)) ** 2 for count in counts.values())
-    return repeats >= MANY_REPEATS or agreeing**repeats < BY_CHANCE
+    counts = Counter(value for value, _ in pairs if value)
+    repeats = Counter(row[0] for row in rows if row[0]) - counts
+    if len(counts) < 2:
+        return repeats.total() >= MANY_REPEATS
+    agreeing = sum((count / counts.total()) ** 2 for count in counts.values())
+    # In a file that is sorted by the column, one value repeats whatever it describes.
+    return len(repeats) > 1 and agreeing ** repeats.total() < BY_CHANCE
 
 
 def _by_name(

@@ -47,7 +47,7 @@ _TEXTS = (
     "|page|referrer|ip|category|categorie|genre|tag|brand|size|colou?r|gender|payment"
 )
 _MEASURE = r"[-+−]?\d[\d.,]*\s*(%|(/|out of)\s*\d+|stars?)?|[★☆⭐*\s\ufe0f]+|=.+"
-_TRUTH = "true|false|t|f|yes|no|y|n"
+_TRUE = r"true|t|yes|y|1(\.0*)?"
 _FALSE = r"false|f|no|n|0(\.0*)?"
 
 
@@ -137,7 +137,7 @@ def _doubt(name: str, sample: Sample, found: Mapping[str, str], wanted: set[str]
 def _tells_what_happened(called: str, values: list[str]) -> bool:
     if _has("quantity|qty|unit", called):
         return any(re.match(r"[-−(]0*[1-9]", value) for value in values)  # a return
-    if _has(_AGAINST, called) and all_match(f"{_TRUTH}|[01]|{TIME.looks}", values):
+    if _has(_AGAINST, called) and all_match(f"{_TRUE}|{_FALSE}|{TIME.looks}", values):
         return not all_match(_FALSE, values)  # as is_deleted and cancelled_at
     said = [words(value) for value in values]
     if len(values) > FEW or all_match(_any_of(_FOR), said) or all_match(TIME.looks, values):
@@ -155,9 +155,10 @@ def _may_be_opinions(
     name: str, values: list[str], sample: Sample, found: Mapping[str, str]
 ) -> bool:
     """Numbers, booleans and a few words may be, unless their name or their pattern says not."""
-    if _has(_NUMBERS, words(name)) or all_match(r"1(\.0*)?|true|t|yes|y", values):
+    agreeing = _FALSE if _has(_AGAINST, words(name)) else _TRUE
+    if _has(_NUMBERS, words(name)) or all_match(agreeing, values):
         return False
-    if all_match(f"{_MEASURE}|{_TRUTH}", values):
+    if all_match(f"{_MEASURE}|{_TRUE}|{_FALSE}", values):
         counts_rows = values[:50] == [str(n) for n in range(min(len(values), 50))]
         return not (counts_rows and name == "column 1")  # a frame's index
     if _has(_TEXTS, words(name)) or all_match(_any_of(_FOR), [*map(words, values)]):

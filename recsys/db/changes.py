@@ -11,7 +11,6 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.types import NullType
 
-from recsys.db.runs import Record
 from recsys.db.verbs import Verbs
 
 
@@ -45,27 +44,6 @@ class Changes(Verbs):
         queued, expired = self.tables.change_queue.select(), self._expired(self.db.now())
         users = sa.union(self._since(batch), queued, expired).subquery()
         return self.sql.execute(sa.select(sa.func.count()).select_from(users)).scalar_one()
-
-    def left_short(self, run: Record) -> list[Any]:
-        """Users whose stored list, less what is blocked now, is shorter than it should be."""
-        lists, blocked = self.tables.run_lists.c, sa.select(self.tables.blocked_items.c.item_id)
-        top_n = run.settings["top_n"]
-        users = sa.select(lists.user_id).where(
-            lists.run_id == run.run_id, lists.model == run.served_model, ~lists.replaced
-        )
-        if self.db.arrays:
-            entries = sa.func.unnest(lists.item_id).table_valued("id").render_derived()
-            lost = sa.select(sa.func.count()).select_from(entries).where(entries.c.id.in_(blocked))
-            short = sa.func.cardinality(lists.item_id) - lost.scalar_subquery() < top_n
-            return list(self.sql.scalars(users.where(short)))
-        left = sa.func.count().filter(lists.item_id.not_in(blocked))
-        users = users.group_by(lists.user_id).having(left < top_n)
-        # An empty list has no row here to count.
-        raters = sa.select(self.tables.ratings.c.user_id).distinct().subquery()
-        listed = sa.exists().where(
-            lists.run_id == run.run_id, lists.user_id == raters.c.user_id, ~lists.replaced
-        )
-        return [*self.sql.scalars(users), *self.sql.scalars(raters.select().where(~listed))]
 
     def drop_up_to(self, batch: int) -> None:
         changed = self.tables.changed_users

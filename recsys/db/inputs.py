@@ -36,13 +36,11 @@ class Inputs(Verbs):
 
     def histories(self, users: Sequence[Any] | None = None) -> Histories:
         """Of some users, or of all. It must be the first read of its transaction."""
-        db, c = self.db, self.tables.hidden_items.c
         ratings, forgotten = self.ratings(users), self.tx.erasure.tombstones()
         ratings = without_users(ratings, forgotten)
-        hidden = sa.select(c.user_id, c.item_id).where(
-            c.until.is_(None) | (db.instant(c.until) > db.instant(db.now())),
-            sa.true() if users is None else db.among(c.user_id, users),
-        )
+        hidden = self.tx.view("recsys_hidden").select()
+        if users is not None:
+            hidden = hidden.where(self.db.among(hidden.selected_columns.user_id, users))
         return Histories(ratings, self._frame(hidden), self.blocked(), forgotten)
 
     def catalogue(self) -> tuple["pd.DataFrame", "pd.DataFrame"]:

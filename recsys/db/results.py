@@ -30,15 +30,19 @@ class Results(Verbs):
 
     def replace(self, run_id: int, users: Sequence[Any], batches: list["Batch"]) -> None:
         """Give these users new results, or none. The lists of `train` stay, out of sight."""
-        for table in self.tables.named(USER_RESULTS):
-            own = table.c.run_id == run_id, self.db.among(table.c.user_id, users)
-            if table is self.tables.run_lists:
-                self.sql.execute(table.delete().where(*own, table.c.fresh))
-                hiding = table.update().values(replaced=True)
-                self.sql.execute(hiding.where(*own, ~table.c.replaced))
-            else:
-                self.sql.execute(table.delete().where(*own))
+        lists = self.tables.run_lists
+        own = lists.c.run_id == run_id, self.db.among(lists.c.user_id, users)
+        self.sql.execute(lists.delete().where(*own, lists.c.fresh))
+        self.sql.execute(lists.update().where(*own, ~lists.c.replaced).values(replaced=True))
+        for name in USER_RESULTS:
+            if name != lists.name:
+                self.delete(run_id, name, "user_id", users)
         self.add(batches)
+
+    def delete(self, run_id: int, name: str, column: str, keys: Sequence[Any]) -> None:
+        table = self.tables[name]
+        theirs = self.db.among(table.c[column], keys)
+        self.sql.execute(table.delete().where(table.c.run_id == run_id, theirs))
 
     def name_reasons(self) -> None:
         """Tell the views the name for each code that a list may hold."""

@@ -30,6 +30,7 @@ RESULTS = (
     "run_similar_items",
     "run_category_lists",
     "run_topics",
+    "run_omitted_items",
     "run_models",
 )
 BOOKKEEPING = (

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from recsys.db import inputs, retention
+from recsys.db import retention
+from recsys.db.blocking import Blocking
 from recsys.db.leases import Lease, leased
 from recsys.db.store import Store, open_store
 from recsys.db.transaction import Transaction
@@ -77,6 +78,5 @@ def _refresh_live_run(lease: Lease) -> Refreshed:
 def _live_run(tx: Transaction) -> tuple[int, bool]:
     """Its id, and whether anything has changed that it has not seen."""
     run = tx.runs.live()
-    blocked = inputs.digest(tx.inputs.blocked())
     waiting = tx.changes.count_waiting(run.batch_seen)
-    return run.run_id, waiting > 0 or blocked != run.blocked_seen
+    return run.run_id, waiting > 0 or Blocking(tx).has_news(run)

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from recsys.compute.arrays import Floats, Ints
+from recsys.compute.arrays import Flags, Floats, Ints
+from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.columns import ids_of, list_columns, vector_column
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import PublishesItems
 from recsys.ranking.blend import Blend
 from recsys.ranking.by_category import popular_by_category
 from recsys.ranking.lists import Lists
+from recsys.ranking.similar_items import similar_items
 from recsys.ranking.topics import NO_TOPIC, find_topics
 from recsys.search.shortlist import NO_ITEM
 from recsys.training.trained import SPARE, Trained
@@ -29,6 +31,36 @@ def main_vectors(blend: Blend) -> Floats | None:
     vectors = item_vectors(blend)
     found = vectors.get("lfm", next(iter(vectors.values()), None))
     return None if found is None else np.asarray(found, np.float32)
+
+
+def near_items(
+    trained: Trained, likes: Ints, catalogue: Catalogue, blocked: Flags, items: Ints | None = None
+) -> tuple[Lists, float]:
+    """Those similar to `items`, or to each, and the recall of the search."""
+    vectors, popular = main_vectors(trained.blend), trained.blend.popular.index
+    return similar_items(
+        vectors, likes, catalogue, popular, blocked, trained.similar_n + SPARE, items
+    )
+
+
+def similar_rows(owners: pa.Array, near: Lists, ids: pa.Array) -> pa.Table:
+    columns = list_columns(
+        near.items, similar_item_id=(ids, near.items), score=near.scores, reason=near.reasons
+    )
+    return pa.table({"item_id": owners, **columns})
+
+
+def category_rows(trained: Trained, catalogue: Catalogue, blocked: Flags) -> pa.Table:
+    scores = trained.blend.popular.index.scores
+    best = popular_by_category(catalogue, scores, blocked, trained.top_n + SPARE)
+    rows, places = np.nonzero(best.items != NO_ITEM)
+    columns = {
+        "category": pa.array(catalogue.category_names[rows].tolist(), pa.string()),
+        "position": places + 1,
+        "item_id": ids_of(trained.items).take(best.items[rows, places]),
+        "score": best.scores[rows, places],
+    }
+    return pa.table(columns)
 
 
 def item_rows(
@@ -50,20 +82,11 @@ def item_rows(
         columns = {"model": pa.repeat(model, len(ids)), "vector": vector_column(own)}
         yield "run_item_vectors", pa.table({"item_id": ids, **columns})
 
-    columns = list_columns(
-        near.items, similar_item_id=(ids, near.items), score=near.scores, reason=near.reasons
-    )
-    yield "run_similar_items", pa.table({"item_id": ids, **columns})
-
-    best = popular_by_category(catalogue, popular.scores, trained.blocked, trained.top_n + SPARE)
-    rows, places = np.nonzero(best.items != NO_ITEM)
-    columns = {
-        "category": pa.array(catalogue.category_names[rows].tolist(), pa.string()),
-        "position": places + 1,
-        "item_id": ids.take(best.items[rows, places]),
-        "score": best.scores[rows, places],
-    }
-    yield "run_category_lists", pa.table(columns)
+    yield "run_similar_items", similar_rows(ids, near, ids)
+    yield "run_category_lists", category_rows(trained, catalogue, trained.blocked)
+    omitted = ids.filter(trained.blocked)
+    columns = {"item_id": omitted, "by_train": pa.repeat(True, len(omitted))}
+    yield "run_omitted_items", pa.table(columns)
 
     topics = find_topics(vectors, likes, catalogue, trained.blocked, most_topics)
     sizes = np.bincount(topics.of_items, minlength=1)[1:]

@@ -1,23 +1,32 @@
-"""Gives a run new lists for the users who have changed since it last heard of them."""
+"""Gives a run new lists for the users who have changed since it last heard of them, and where
+items have been blocked or unblocked."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from recsys.compute.arrays import Flags
 from recsys.compute.blocks import row_blocks
+from recsys.dataset.columns import ids_of
 from recsys.dataset.interactions import Interactions
 from recsys.db import inputs, results
+from recsys.db.blocking import Blocking, BlockNews
 from recsys.db.leases import Lease
+from recsys.db.runs import Record
 from recsys.db.transaction import Transaction
-from recsys.errors import TryLater
 from recsys.progress import stage
+from recsys.publish.amending import Amender
+from recsys.publish.unblocking import holds_any, nearest_first, renew_item_lists, while_taken
 from recsys.publish.user_rows import user_rows
 from recsys.ranking.request import Exclusions, Request
 from recsys.training.trained import Trained, without_users
 
 USERS_AT_ONCE = 2048  # in one transaction, behind which `forget` and `rollback` may have to queue
+NEIGHBOURS = 50  # of the unblocked items: a list that holds these is likely to take those
 
 
 def refresh_changed(lease: Lease, run_id: int, trained: Trained, forgotten: frozenset[Any]) -> int:
@@ -25,33 +34,54 @@ def refresh_changed(lease: Lease, run_id: int, trained: Trained, forgotten: froz
     store = lease.store
     batch = store.write(lambda tx: tx.changes.claim_batch())
 
-    def due(tx: Transaction) -> tuple[list[Any], str]:
-        run, blocked = tx.runs.find(run_id), tx.inputs.blocked()
-        users = set(tx.changes.users_since(run.batch_seen))
-        if inputs.digest(blocked) != run.blocked_seen:
-            users.update(tx.changes.left_short(run))
-        return sorted(users), inputs.digest(blocked)
+    def due(tx: Transaction) -> tuple[Record, list[Any], BlockNews]:
+        run = tx.runs.find(run_id)
+        return run, tx.changes.users_since(run.batch_seen), Blocking(tx).news(run)
 
-    users, blocked_seen = store.read(due)
+    run, changed, news = store.read(due)
+    amender = Amender(lease, run_id, news)
+    renew = partial(_renew, amender, trained, forgotten)
+    users = sorted({*changed, *news.short_users})
     if users:
         with stage("Refreshing users' lists", len(users)) as refreshing:
             for block in row_blocks(len(users), USERS_AT_ONCE):
-                _refresh(lease, run_id, trained, users[block], forgotten)
-                refreshing.advance(len(users[block]))
+                refreshing.advance(renew(users[block]))
+
+    returned, takers = trained.items.isin(news.returned), 0
+    nearest = nearest_first(trained, returned)
+    if returned.any():
+        near = trained.items[nearest[: returned.sum() + NEIGHBOURS]].tolist()
+        by_train = any(news.returned.values())
+        with stage("Bringing unblocked items back"):
+            likely = store.read(lambda tx: Blocking(tx).likeliest_takers(run, near, by_train))
+            done = set(users)
+            others = [user for user in likely if user not in done]
+            takers = while_taken(others, partial(renew, wanted=returned))
+    if returned.any() or news.short_items or news.short_categories:
+        with stage("Refreshing items' lists"):
+            renew_item_lists(amender, trained, news, returned, nearest)
 
     def finish(tx: Transaction) -> None:
         tx.state.lock()
-        tx.runs.note(run_id, batch_seen=batch, blocked_seen=blocked_seen)
+        tx.runs.note(run_id, batch_seen=batch, blocked_seen=inputs.digest(news.blocked))
+        Blocking(tx).note_back(run_id, news.returned.keys() - amender.omitted)
 
     lease.write(finish)
-    return len(users)
+    return len(users) + takers
 
 
-def _refresh(
-    lease: Lease, run_id: int, trained: Trained, users: Sequence[Any], forgotten: frozenset[Any]
-) -> None:
-    """A user who has no ratings any more is left with no list."""
-    store, batches = lease.store, []
+def _renew(
+    amender: Amender,
+    trained: Trained,
+    forgotten: frozenset[Any],
+    users: Sequence[Any],
+    wanted: Flags | None = None,
+) -> int:
+    """Returns how many got new lists: all, or those whose list would hold a `wanted` item.
+
+    A user who has no ratings any more is left with no list.
+    """
+    store, batches, takers = amender.store, [], []
     found, settled = store.read(lambda tx: (tx.inputs.histories(users), tx.state.scale()))
     if len(found.ratings):
         # A load may have moved the scale since the run, and the view `likes` with it.
@@ -60,17 +90,24 @@ def _refresh(
         exclusions = Exclusions.of(trained.items, found.blocked, found.hidden, trained.repeats)
         for name, chosen in (("fresh", active), ("nightly", ~active)):
             request = Request(history.rows(np.flatnonzero(chosen)), exclusions)
-            for rows, _, _ in user_rows(trained, name, request):
-                batches += results.pack(store, run_id, rows, fresh=True)
+            for rows, block, shown in user_rows(trained, name, request):
+                if wanted is not None:
+                    taking = ids_of(block.users[holds_any(shown.items, wanted)])
+                    rows = [(table, _of_users(part, taking)) for table, part in rows]
+                    takers += taking.to_pylist()
+                batches += results.pack(store, amender.run_id, rows, fresh=True)
 
+    renewed = users if wanted is None else takers
     scrub = partial(without_users, store.settings)
 
     def replace(tx: Transaction) -> None:
-        tx.state.lock()
-        if not tx.runs.find(run_id).kept:
-            lease.confirm(tx)  # a lost turn is the better explanation
-            raise TryLater(f"Run {run_id} was retired while it was being refreshed. Try later.")
-        tx.results.replace(run_id, users, batches)
-        tx.erasure.honour_tombstones(run_id, forgotten & found.forgotten, scrub)
+        tx.results.replace(amender.run_id, renewed, batches)
+        tx.erasure.honour_tombstones(amender.run_id, forgotten & found.forgotten, scrub)
 
-    lease.write(replace)
+    if renewed:
+        amender.write(replace, found.blocked)
+    return len(renewed)
+
+
+def _of_users(rows: pa.Table, users: pa.Array) -> pa.Table:
+    return rows.filter(pc.is_in(rows["user_id"], users))

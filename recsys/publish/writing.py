@@ -6,13 +6,12 @@ from recsys.compute.blocks import row_blocks
 from recsys.db import results
 from recsys.db.leases import Lease
 from recsys.progress import stage
-from recsys.publish.item_rows import item_rows, main_vectors
+from recsys.publish.item_rows import item_rows, near_items
 from recsys.publish.run_data import RunData
 from recsys.publish.summary import Summary
 from recsys.publish.user_rows import user_rows
 from recsys.ranking.request import Request
-from recsys.ranking.similar_items import similar_items
-from recsys.training.trained import SPARE, Trained, to_bytes
+from recsys.training.trained import Trained, to_bytes
 
 ITEM_ROWS_AT_ONCE = 2048
 
@@ -34,12 +33,8 @@ def write_results(lease: Lease, run_id: int, trained: Trained, data: RunData) ->
 
         results.write(lease, run_id, summed_up())
     with stage("Writing items' lists"):
-        blend, topics = trained.blend, store.settings.topics
-        near, recall = similar_items(
-            main_vectors(blend), ratings.like_counts, ratings.catalogue, blend.popular.index,
-            trained.blocked, trained.similar_n + SPARE,
-        )  # fmt: skip
-        tables = item_rows(trained, ratings, near, summary.shown, topics)
+        near, recall = near_items(trained, ratings.like_counts, ratings.catalogue, trained.blocked)
+        tables = item_rows(trained, ratings, near, summary.shown, store.settings.topics)
         blocks = (
             [(name, table[block])]
             for name, table in tables

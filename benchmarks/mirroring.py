@@ -17,6 +17,27 @@ from benchmarks.timing import apart, timed
 from tests.scratch_postgres import scratch_postgres
 
 SOURCE = '[[source.ratings]]\ntable = "app.reviews"\n'
+CATALOGUE = """
+[source.items]
+table = "app.products"
+[source.blocked]
+table = "app.products"
+where = "NOT in_stock"
+"""
+PRODUCTS = """
+    CREATE TABLE app.products AS
+    SELECT id::bigint, 'Product ' || md5(id::text) AS name, 'Shelf ' || id % 200 AS category,
+           id % 100 > 0 AS in_stock
+    FROM generate_series(0, 99999) AS id;
+    GRANT SELECT ON app.products TO job;
+    ANALYZE app.products
+"""
+DAY = [
+    ("no change", "SELECT"),
+    ("a product sold out", "UPDATE app.products SET in_stock = false WHERE id = 99901"),
+    ("a product renamed", "UPDATE app.products SET name = 'Other' WHERE id = 1"),
+    ("no change", "SELECT"),
+]
 # A round changes the rows for which this number, modulo 3000, is below 3.
 SCATTERED = "(hashint8(customer * 1000003 + product + {round}) & 2147483647)"
 BY_USER = "(hashint8(customer + 1000000 * {round}) & 2147483647)"
@@ -113,6 +134,13 @@ def main():
                 print(
                     f"refresh, 1,000 new rows in {table}: {timed('refresh', *flags, *job)[0]:.1f} s"
                 )
+            admin.execute(PRODUCTS)
+            config.write_text(SOURCE + CATALOGUE)
+            mirror("100,000 items", "job")
+            timed("refresh", "--config", config, *job)
+            for name, change in DAY:
+                admin.execute(change)
+                print(f"refresh, {name}: {timed('refresh', '--config', config, *job)[0]:.2f} s")
         admin.close()
 
 

@@ -53,6 +53,8 @@ def _lines(found: "Status") -> Iterator[str]:
         yield from summary(found.live)
         yield f"Age: {_age(found)}."
     yield f"Users waiting for a list: {found.users_waiting:,}."
+    for origin, count in found.rows_left_out.items():
+        yield f"Bad rows of {origin}, left out: {count:,}. `recsys load --dry-run` shows one."
     if failure := found.last_failure:
         when = f"{failure.started_at:%Y-%m-%d %H:%M} UTC"
         yield f"Last failure: run {failure.run_id}, {when}. {failure.error}"

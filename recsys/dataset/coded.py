@@ -29,10 +29,14 @@ class Coded:
             first += len(run[0].dictionary)
         return cls(pa.chunked_array([shared.dictionary]), pa.chunked_array(places, pa.int32()))
 
-    def sorted(self) -> "Coded":
-        """With the ids in order, and none that no row has."""
-        distinct = self.distinct.take(pc.unique(self.places)).sort()
-        return Coded(distinct, pc.take(pc.index_in(self.distinct, distinct), self.places))
+    def sorted(self, *more: "Coded") -> "Coded":
+        """These rows and then those of `more`, with the ids in order, and none that no row has."""
+        parts = self, *more
+        used = [ids for part in parts for ids in part.distinct.take(pc.unique(part.places)).chunks]
+        distinct = pc.unique(pa.chunked_array(used, self.distinct.type)).sort()
+        places = [pc.take(pc.index_in(part.distinct, distinct), part.places) for part in parts]
+        chunks = [chunk for column in places for chunk in column.chunks]
+        return Coded(pa.chunked_array([distinct]), pa.chunked_array(chunks, pa.int32()))
 
     def as_column(self) -> pa.ChunkedArray:
         ids = self.distinct.combine_chunks()

@@ -1,9 +1,8 @@
 """Merges incoming rows into the tables that users may write. Only differences are written."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from recsys.progress import stage
 
 ROWS_AT_ONCE = 1 << 17
 VALUES = ("rating", "rated_at")
-Condition = Callable[[sa.Table, sa.Table], sa.ColumnElement[bool]]  # of stored and incoming
 
 
 @dataclass(frozen=True)
@@ -48,44 +46,34 @@ def holds_up_to(tx: Transaction, most: int) -> bool:
 
 
 def merge_ratings(
-    tx: Transaction,
-    ratings: pa.Table,
-    overwrite: bool,
-    delete: bool = False,
+    tx: Transaction, ratings: pa.Table, overwrite: bool, delete: bool = False
 ) -> Tally:
     """Without `overwrite`, a row has to beat the stored one. `delete` removes all other rows."""
-    wins = None if overwrite else partial(_wins, tx)
-    return merge(tx, tx.tables.ratings, ratings, delete, wins)
+    return merge(tx, tx.tables.ratings, ratings, delete, contest=not overwrite)
 
 
-def offer_ratings(
-    tx: Transaction, ratings: pa.Table, overwrite: bool = False
-) -> tuple[NDArray[np.bool_], Tally]:
-    """Merge, and say which rows were taken: not those that lose to a stored row, or equal it.
-
-    With `overwrite`, all are.
-    """
+def offer_ratings(tx: Transaction, ratings: pa.Table) -> tuple[NDArray[np.bool_], Tally]:
+    """Merge the rows that beat the stored ones, or have no rival, and say which those were."""
     table, taken = tx.tables.ratings, np.ones(len(ratings), bool)
     if not len(ratings):
         return taken, Tally()
-    if overwrite:
-        return taken, merge_ratings(tx, ratings, overwrite)
-    numbered = ratings.append_column("place", pa.arange(0, len(ratings)))
-    with staged(tx, table, numbered) as incoming:
-        differs = sa.or_(*(_differs(tx, table.c[v], incoming.c[v]) for v in VALUES))
-        lost = _same(table, incoming), ~(differs & _wins(tx, table, incoming))
+    with _staged(tx, table, ratings.append_column("place", pa.arange(0, len(ratings)))) as incoming:
+        lost = _same(table, incoming), ~_replaces(tx, table, incoming, VALUES, contest=True)
         taken[tx.sql.scalars(sa.select(incoming.c.place).where(*lost)).all()] = False
         if not taken.any():
             return taken, Tally(unchanged=len(ratings))
-        return taken, _apply(tx, table, incoming, ratings, partial(_wins, tx))
+        return taken, _apply(tx, table, incoming, ratings, contest=True)
 
 
 def delete_ratings(tx: Transaction, pairs: pa.Table) -> int:
-    table = tx.tables.ratings
-    if not len(pairs):
+    return delete_rows(tx, tx.tables.ratings, pairs)
+
+
+def delete_rows(tx: Transaction, table: sa.Table, keys: pa.Table) -> int:
+    if not len(keys):
         return 0
-    with staged(tx, table, pairs) as incoming:
-        listed = sa.tuple_(table.c.user_id, table.c.item_id).in_(incoming.select())
+    with _staged(tx, table, keys) as incoming:
+        listed = sa.tuple_(*table.c[*keys.column_names]).in_(incoming.select())
         return tx.sql.execute(table.delete().where(listed)).rowcount
 
 
@@ -109,27 +97,39 @@ def merge(
     tx: Transaction,
     table: sa.Table,
     rows: pa.Table,
-    delete: bool | sa.ColumnElement[bool],
-    wins: Condition | None = None,
+    delete: bool | sa.ColumnElement[bool] = False,
+    contest: bool = False,
 ) -> Tally:
-    """`rows` hold each key once. `delete` says which stored rows go if they are not among them."""
-    with staged(tx, table, rows) as incoming:
+    """`rows` hold each key once. `delete` says which stored rows go if they are not among them.
+
+    In a `contest`, which is for ratings, a row has to beat the stored one.
+    """
+    if not len(rows) and delete is False:
+        return Tally()
+    with _staged(tx, table, rows) as incoming:
         deleted = 0
         if delete is not False:
             absent = ~sa.exists().where(_same(table, incoming))
             deleted = tx.sql.execute(
                 table.delete().where(absent, sa.true() if delete is True else delete)
             ).rowcount
-        tally = _apply(tx, table, incoming, rows, wins)
+        tally = _apply(tx, table, incoming, rows, contest)
     return Tally(tally.added, tally.changed, tally.unchanged, deleted)
 
 
 @contextmanager
-def staged(tx: Transaction, like: sa.Table, rows: pa.Table) -> Iterator[sa.Table]:
-    """The rows as a scratch table. After an error, the rollback removes it."""
-    types = {column.name: column.type for column in like.c}
-    columns = (sa.Column(name, types.get(name, sa.BigInteger())) for name in rows.column_names)
-    table = tx.db.scratch_table(f"incoming_{like.name}", *columns)
+def _staged(tx: Transaction, like: sa.Table, rows: pa.Table) -> Iterator[sa.FromClause]:
+    """The rows as something to select from. After an error, the rollback removes a scratch table.
+
+    SQLite always takes one, since its temporary tables are no part of the database's file.
+    """
+    types = {n: like.c[n].type if n in like.c else sa.BigInteger() for n in rows.column_names}
+    if tx.db.arrays and not tx.may_run_ddl:
+        arrays = (sa.literal(rows[n].to_pylist(), sa.ARRAY(kind)) for n, kind in types.items())
+        columns = (sa.column(name, kind) for name, kind in types.items())
+        yield sa.func.unnest(*arrays).table_valued(*columns).render_derived("incoming")
+        return
+    table = tx.db.scratch_table(f"incoming_{like.name}", *map(sa.Column, types, types.values()))
     table.create(tx.sql)
     _fill(tx, table, rows, like.name)
     if not tx.db.arrays:  # SQLite has no hash join
@@ -140,17 +140,12 @@ def staged(tx: Transaction, like: sa.Table, rows: pa.Table) -> Iterator[sa.Table
 
 
 def _apply(
-    tx: Transaction,
-    table: sa.Table,
-    incoming: sa.Table,
-    rows: pa.Table,
-    wins: Condition | None,
+    tx: Transaction, table: sa.Table, incoming: sa.FromClause, rows: pa.Table, contest: bool
 ) -> Tally:
     """Update and insert. `incoming` holds `rows`."""
     same, keys, changed = _same(table, incoming), table.primary_key.columns.keys(), 0
     if values := [name for name in rows.column_names if name not in keys]:
-        differs = sa.or_(*(_differs(tx, table.c[v], incoming.c[v]) for v in values))
-        update = table.update().where(same, differs, wins(table, incoming) if wins else sa.true())
+        update = table.update().where(same, _replaces(tx, table, incoming, values, contest))
         changed = tx.sql.execute(update.values({v: incoming.c[v] for v in values})).rowcount
     new = sa.select(*incoming.c[*rows.column_names]).where(~sa.exists().where(same))
     insert = tx.db.upsert(table).from_select(rows.column_names, new).on_conflict_do_nothing()
@@ -158,23 +153,26 @@ def _apply(
     return Tally(added, changed, len(rows) - added - changed)
 
 
-def _same(stored: sa.Table, incoming: sa.Table) -> sa.ColumnElement[bool]:
+def _same(stored: sa.Table, incoming: sa.FromClause) -> sa.ColumnElement[bool]:
     return sa.and_(*(key == incoming.c[key.name] for key in stored.primary_key.columns))
 
 
-def _wins(tx: Transaction, stored: sa.Table, incoming: sa.Table) -> sa.ColumnElement[bool]:
-    """A rating beats no rating; then the newer wins; then the one loaded last."""
-    older = tx.db.instant(incoming.c.rated_at) < tx.db.instant(stored.c.rated_at)
-    alike = incoming.c.rating.is_(None) == stored.c.rating.is_(None)
-    return sa.case((alike, older.is_not(True)), else_=stored.c.rating.is_(None))
-
-
-def _differs(
-    tx: Transaction, stored: sa.Column[Any], incoming: sa.Column[Any]
+def _replaces(
+    tx: Transaction, stored: sa.Table, incoming: sa.FromClause, values: Sequence[str], contest: bool
 ) -> sa.ColumnElement[bool]:
-    if isinstance(stored.type, sa.DateTime):
-        return tx.db.instant(stored).is_distinct_from(tx.db.instant(incoming))
-    return stored.is_distinct_from(incoming)
+    """Whether the incoming row differs, and wins any contest: a rating beats no rating; then the
+    newer wins; then the one loaded last."""
+
+    def value(row: sa.FromClause, name: str) -> sa.ColumnElement[Any]:
+        is_time = isinstance(stored.c[name].type, sa.DateTime)
+        return tx.db.instant(row.c[name]) if is_time else row.c[name]
+
+    differs = sa.or_(*(value(stored, v).is_distinct_from(value(incoming, v)) for v in values))
+    if not contest:
+        return differs
+    older = value(incoming, "rated_at") < value(stored, "rated_at")
+    alike = incoming.c.rating.is_(None) == stored.c.rating.is_(None)
+    return differs & sa.case((alike, older.is_not(True)), else_=stored.c.rating.is_(None))
 
 
 def _fill(tx: Transaction, table: sa.Table, rows: pa.Table, name: str = "") -> None:

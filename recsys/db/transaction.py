@@ -31,6 +31,7 @@ class Transaction:
     ) -> None:
         self.db, self.tables, self.id_types, self.sql = db, tables, id_types, sql
         self.settings = db.settings
+        self.may_run_ddl = True  # such as for a scratch table, which is faster for many rows
         self.state = State(self)
         self.inputs = Inputs(self)
         self.changes = Changes(self)

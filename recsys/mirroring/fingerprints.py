@@ -1,8 +1,8 @@
 """Finds what differs between a source's ratings and those that the mirror brought earlier.
 
-The ledger has an entry of 64 bits for each rating brought: the item's code, then a hash of the
-rating and its time. A row holds entries of one user. Rows are appended, not changed, so a mirror
-writes little: an entry that is listed a second time cancels the first.
+Each rating brought has a fingerprint of 64 bits: the item's code, then a hash of the rating and its
+time. A row of the table `mirror_ledger` holds fingerprints of one user. Rows are appended, not
+changed, so a mirror writes little: a fingerprint that is recorded a second time cancels the first.
 """
 
 from dataclasses import dataclass
@@ -24,26 +24,26 @@ _ENTRY = np.dtype("<u8")
 
 
 @dataclass(frozen=True)
-class Listed:
-    """Entries, each with the number of its user."""
+class Fingerprints:
+    """Some fingerprints, each with the number of its user."""
 
     users: Numbers
     entries: Entries
 
     @classmethod
-    def joined(cls, *parts: "Listed") -> "Listed":
+    def joined(cls, *parts: "Fingerprints") -> "Fingerprints":
         users = np.concatenate([np.zeros(0, np.int32), *(part.users for part in parts)])
         return cls(users, np.concatenate([np.zeros(0, _ENTRY), *(part.entries for part in parts)]))
 
     @classmethod
-    def from_rows(cls, users: Numbers, rows: pa.Array) -> "Listed":
-        """From rows of the ledger, as large binary."""
+    def from_rows(cls, users: Numbers, rows: pa.Array) -> "Fingerprints":
+        """From rows of the record, as large binary."""
         ends = np.frombuffer(rows.buffers()[1], np.int64, len(rows) + 1, 8 * rows.offset)
         data = memoryview(rows.buffers()[2] or b"")[ends[0] : ends[-1]]
         return cls(np.repeat(users, np.diff(ends) // 8), np.frombuffer(data, _ENTRY))
 
     def as_rows(self) -> tuple[Numbers, pa.Array]:
-        """A row of the ledger for each user."""
+        """A row of the record for each user."""
         ordered = self
         if (self.users[1:] < self.users[:-1]).any():
             ordered = self[np.argsort(self.users, kind="stable")]
@@ -52,8 +52,8 @@ class Listed:
         buffers = [None, pa.py_buffer(8 * np.r_[starts, len(users)]), pa.py_buffer(entries)]
         return users[starts], pa.Array.from_buffers(pa.large_binary(), len(starts), buffers)
 
-    def __getitem__(self, chosen: slice | NDArray[np.integer | np.bool_]) -> "Listed":
-        return Listed(self.users[chosen], self.entries[chosen])
+    def __getitem__(self, chosen: slice | NDArray[np.integer | np.bool_]) -> "Fingerprints":
+        return Fingerprints(self.users[chosen], self.entries[chosen])
 
     def __len__(self) -> int:
         return len(self.users)
@@ -69,9 +69,9 @@ class Difference:
 
     new: Numbers  # pairs that the mirror does not hold
     changed: Numbers  # pairs that it holds with other values
-    before: Listed  # the ledger's entry for each changed one
-    gone: Listed  # pairs that it holds, and that were not given
-    void: Listed  # pairs that it no longer holds, since another writer has changed them
+    before: Fingerprints  # the recorded fingerprint of each changed one
+    gone: Fingerprints  # pairs that it holds, and that were not given
+    void: Fingerprints  # pairs that it no longer holds, since another writer has changed them
     held: Numbers  # for each user, how many pairs it holds
 
 
@@ -86,22 +86,28 @@ def entries_of(codes: Numbers, ratings: pa.Table) -> Entries:
     return np.concatenate([np.zeros(0, np.uint64), *parts])
 
 
-def compare(given: Listed, ledger: Listed, disowned: Listed, users: int, codes: int) -> Difference:
+def compare(
+    given: Fingerprints, recorded: Fingerprints, disowned: Fingerprints, users: int, codes: int
+) -> Difference:
     """All three are in the order of their users. `disowned` needs only the entries' codes."""
     shift = 32 + codes.bit_length()
 
-    def in_block(block: slice) -> tuple[Numbers, Numbers, Listed, Listed, Listed, Numbers]:
-        def keys(listed: Listed) -> tuple[int, Entries]:
+    def in_block(
+        block: slice,
+    ) -> tuple[Numbers, Numbers, Fingerprints, Fingerprints, Fingerprints, Numbers]:
+        def keys(prints: Fingerprints) -> tuple[int, Entries]:
             """The entries of the block, with the user in their highest bits."""
-            edges = np.array([block.start, block.stop], listed.users.dtype)
-            first, end = np.searchsorted(listed.users, edges)
-            part = listed[first:end]
+            edges = np.array([block.start, block.stop], prints.users.dtype)
+            first, end = np.searchsorted(prints.users, edges)
+            part = prints[first:end]
             return first, ((part.users - block.start).astype(np.uint64) << shift) | part.entries
 
-        def listed(keys: Entries) -> Listed:
-            return Listed((keys >> shift).astype(np.int32) + block.start, keys & (2**shift - 1))
+        def prints(keys: Entries) -> Fingerprints:
+            return Fingerprints(
+                (keys >> shift).astype(np.int32) + block.start, keys & (2**shift - 1)
+            )
 
-        held = _uncancelled(keys(ledger)[1])
+        held = _uncancelled(keys(recorded)[1])
         lost = np.isin(held >> 32, keys(disowned)[1] >> 32)
         void, held = held[lost], held[~lost]
         first, wanted = keys(given)
@@ -114,18 +120,18 @@ def compare(given: Listed, ledger: Listed, disowned: Listed, users: int, codes: 
         kept = np.zeros(len(padded), bool)
         kept[places[matched]] = True
         counts = np.bincount((held >> shift).astype(np.intp), minlength=block.stop - block.start)
-        parts = listed(found[changed]), listed(held[~kept[:-1]]), listed(void)
+        parts = prints(found[changed]), prints(held[~kept[:-1]]), prints(void)
         return first + np.flatnonzero(~matched), first + changed, *parts, counts
 
     blocks = row_blocks(users, min(USERS_AT_ONCE, 2 ** (64 - shift))) or [slice(0, 0)]
     new, changed, before, gone, void, held = zip(*map_blocks(in_block, blocks), strict=True)
-    lists = Listed.joined(*before), Listed.joined(*gone), Listed.joined(*void)
+    lists = Fingerprints.joined(*before), Fingerprints.joined(*gone), Fingerprints.joined(*void)
     return Difference(np.concatenate(new), np.concatenate(changed), *lists, np.concatenate(held))
 
 
-def settled(listed: Listed) -> Listed:
+def settled(prints: Fingerprints) -> Fingerprints:
     """Without the entries that cancel each other."""
-    ordered = listed[np.lexsort((listed.entries, listed.users))]
+    ordered = prints[np.lexsort((prints.entries, prints.users))]
     same = (ordered.users[1:] == ordered.users[:-1]) & (ordered.entries[1:] == ordered.entries[:-1])
     return ordered[_odd_runs(same, len(ordered))]
 

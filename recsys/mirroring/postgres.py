@@ -1,23 +1,21 @@
-"""Reads an application's Postgres tables: a table in ranges of pages, anything else by COPY."""
+"""An application's Postgres tables."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 import psycopg.sql
-import pyarrow as pa
-import pyarrow.csv
 import sqlalchemy as sa
 
-from recsys.db.database import Database
-from recsys.db.postgres.forms import FORMS, Form
-from recsys.db.postgres.page_ranges import Columns, with_ids_coded
+from recsys.db.database import Database, Locked
 from recsys.errors import BadData, BadSettings, NotAllowed, RecsysError
 from recsys.mirroring.source import Mark, Relation, Source, quoted
 from recsys.settings.section import IdType
 
-BYTES_AT_ONCE = 1 << 24
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 ID_TYPES: dict[str, IdType] = {
     "int2": "integer",
     "int4": "integer",
@@ -31,9 +29,27 @@ READ_AS = {
     **dict.fromkeys(["date", "timestamp"], "timestamp"),
     **{name: name for name in ["timestamptz", "bool", "uuid"]},
 }
+GRANTS = """
+    SELECT attname, has_column_privilege(attrelid, attnum, 'SELECT')
+    FROM pg_attribute
+    WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped
+    ORDER BY attnum
+"""
+# The tables that this transaction has read, whose entry in its snapshot is no longer the true one.
+REPLACED = """
+    SELECT relation::regclass::text
+    FROM pg_locks LEFT JOIN pg_class ON oid = relation
+    WHERE pid = pg_backend_pid() AND relation >= 16384  -- past the system's own
+      AND (oid IS NULL OR relkind IN ('r', 'm') AND (
+          relfilenode <> pg_relation_filenode(oid)
+          OR relname <> ALL (parse_ident(oid::regclass::text))
+      ))
+"""
 
 
 class PostgresSource(Source):
+    literal_function = "quote_literal"
+
     def __init__(self, db: Database, connection: sa.Connection) -> None:
         super().__init__(db, connection)
         self._prepare(self.driver)
@@ -41,6 +57,20 @@ class PostgresSource(Source):
     def id_type(self, relation: Relation, column: str) -> IdType | None:
         declared = relation.types[column]
         return ID_TYPES.get(declared, None if declared in READ_AS else "text")
+
+    def check_snapshot(self) -> None:
+        """A table that is truncated, rewritten or swapped after the snapshot was taken, and before
+        it is first read, looks empty. No lock can be taken earlier, for a query or a view."""
+        if replaced := self.driver.execute(REPLACED).fetchone():
+            raise Locked(f"{replaced[0]} is truncated or replaced whenever it is read. Try later.")
+
+    def _grants(self, table: str) -> tuple[list[str], list[str]]:
+        granted = dict(self.driver.execute(GRANTS, [table]).fetchall())
+        return [c for c in granted if granted[c]], [c for c in granted if not granted[c]]
+
+    def _digest(self, relation: Relation, columns: Sequence[str]) -> str:
+        hashes = f"sum(hashtextextended(ROW({', '.join(columns)})::text, 0))"
+        return str(self.driver.execute(relation.select(hashes)).fetchone()[0])
 
     def _find(self, table: str) -> str | None:
         """As it is spelled, or else in lower case, as Postgres reads a name without quotes."""
@@ -72,51 +102,12 @@ class PostgresSource(Source):
             return BadSettings, "Correct it under [source], which may only read."
         return (BadData, "Correct the row or the query.") if state.startswith("22") else None
 
-    def _read(self, relation: Relation, columns: Mapping[str, str]) -> pa.Table:
+    def _read(self, relation: Relation, columns: Mapping[str, str]) -> "pa.Table":
+        from recsys.mirroring.postgres_rows import read_rows
+
         types = {role: _read_as(role, relation.types[name]) for role, name in columns.items()}
-        values = {r: (f"{quoted(columns[r])}::{kind}", FORMS[kind]) for r, kind in types.items()}
-        # A subquery would run again for each range of pages.
-        if relation.table and not re.search(r"(?i)\b(select|table)\b", relation.where):
-            wanted = Columns(relation.table, relation.where, values)
-            if (whole := wanted.read_all(self.db, self.driver, self._prepare)) is not None:
-                return whole
-        return pa.concat_tables(self._copy(relation, values))
-
-    def _copy(
-        self, relation: Relation, given: Mapping[str, tuple[str, Form]]
-    ) -> Iterator[pa.Table]:
-        values, kinds = [], pa.schema([])
-        for role, (value, form) in given.items():
-            is_time = pa.types.is_timestamp(form.kind)
-            values.append(f"CASE WHEN isfinite({value}) THEN {value} END" if is_time else value)
-            # Times stay text, so that the rules can name one that is out of range.
-            as_text = is_time or form is FORMS["uuid"]
-            kinds = kinds.append(pa.field(role, pa.string() if as_text else form.kind))
-        options = pyarrow.csv.ConvertOptions(
-            column_types=kinds,
-            null_values=[""],
-            true_values=["t"],
-            false_values=["f"],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=False,
-        )
-
-        def parse(text: bytearray) -> pa.Table:
-            if not text:
-                return with_ids_coded(kinds.empty_table())
-            whole = pyarrow.csv.ReadOptions(column_names=kinds.names, block_size=len(text) + 1)
-            lines = pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
-            return with_ids_coded(pyarrow.csv.read_csv(pa.py_buffer(text), whole, lines, options))
-
-        statement = f"COPY ({relation.select(', '.join(values))}) TO STDOUT (FORMAT csv)"
-        text = bytearray()
-        with self.driver.cursor() as cursor, cursor.copy(statement) as copy:
-            for row in copy:
-                text += row
-                if len(text) > BYTES_AT_ONCE:
-                    yield parse(text)
-                    text = bytearray()
-        yield parse(text)
+        values = {role: (f"{quoted(columns[role])}::{kind}", kind) for role, kind in types.items()}
+        return read_rows(self.db, self.driver, relation, values, self._prepare)
 
     def _prepare(self, driver: Any) -> None:
         """Names mean what they do to the application: never our `ratings` or `items`."""

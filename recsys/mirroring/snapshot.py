@@ -1,21 +1,25 @@
-"""Reads the tables under `[source]`: all of each, or the newest ratings."""
+"""Reads the tables under `[source]`: all of each, or the part that `refresh` watches."""
 
-import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import pyarrow as pa
 
 from recsys.data.account import Understood, understood
 from recsys.data.cells import Cells, as_text
+from recsys.data.doubts import check_markers
 from recsys.data.ids import infer_id_type
-from recsys.mirroring import source_rows
-from recsys.mirroring.opening import open_source
-from recsys.mirroring.records import Progress
-from recsys.mirroring.source import Relation, Source
+from recsys.mirroring import source_columns, source_rows
+from recsys.mirroring.bad_rows import BadRows, without_bad_rows
+from recsys.mirroring.opening import read_source
+from recsys.mirroring.progress import Layout, Progress, digest, sections, table_digest
+from recsys.mirroring.source import Mark, Relation, Source
 from recsys.mirroring.source_rows import SourceRatings
+from recsys.mirroring.watching import watched, watched_digest
 from recsys.progress import stage
 from recsys.settings import Settings
+from recsys.settings.files import FileSettings
 from recsys.settings.section import IdType
 from recsys.settings.source import (
     BlockedTable,
@@ -41,9 +45,21 @@ class Described:
         if not isinstance(self.given, RatingsTable):
             return self.key
         rows = self.relation.select(), self.columns["user_id"], self.columns["item_id"]
-        return (
-            f"{self.given.table or 'query'} {hashlib.sha256(repr(rows).encode()).hexdigest()[:8]}"
-        )
+        return f"{self.given.table or 'query'} {digest(*rows)}"
+
+    @property
+    def newest_column(self) -> str | None:
+        return self.columns.get("updated_at") or self.columns.get("rated_at")
+
+    @property
+    def layout(self) -> Layout:
+        found = (r for r in source_columns.ROLES[type(self.given)] if r.name in self.columns)
+        guessed = {
+            role.setting: self.columns[role.name]
+            for role in found
+            if getattr(self.given, role.setting) is None
+        }
+        return Layout.of(self.given, self.columns, guessed)
 
 
 @dataclass
@@ -51,7 +67,7 @@ class Snapshot:
     ratings: list[SourceRatings] = field(default_factory=list)
     catalogue: dict[str, pa.Table] = field(default_factory=dict)  # by its key in the settings
     progress: dict[str, Progress] = field(default_factory=dict)
-    origins: dict[str, str] = field(default_factory=dict)  # for messages, by name
+    bad_rows: list[BadRows] = field(default_factory=list)
     declared: dict[str, IdType] = field(default_factory=dict)  # where the source has such types
     skipped: int = 0  # rows that lack an id
     inputs: list[Understood] = field(default_factory=list)
@@ -66,50 +82,62 @@ class Snapshot:
         )
 
 
-def read_whole(settings: Settings, section: SourceSettings) -> Snapshot:
-    snapshot = Snapshot()
-    with stage("Reading the source"), open_source(settings, section.db) as source:
-        tables = describe(source, section)  # This locks each against TRUNCATE before any is read.
-        snapshot.declared = declared_id_types(source, tables)
+def read_whole(
+    settings: Settings, section: SourceSettings, before: Mapping[str, Progress]
+) -> Snapshot:
+    def read(source: Source) -> Snapshot:
+        tables = _describe(source, section, before)  # This locks each before any is read.
+        snapshot = Snapshot(declared=declared_id_types(source, tables))
         for table in tables:
             _check_columns(source, table, snapshot)
-            _read(source, table, settings, snapshot, whole=True)
-    return snapshot
+            _read(source, table, table.relation, settings, snapshot)
+        return snapshot
+
+    with stage("Reading the source"):
+        return read_source(settings, section.db, read)
 
 
-def read_newest(
-    settings: Settings, section: SourceSettings, progress: Mapping[str, Progress]
+def read_watched(
+    settings: Settings,
+    section: SourceSettings,
+    before: Mapping[str, Progress],
+    keys: Collection[str],
 ) -> Snapshot:
-    """Of the sources of ratings that have a time, and have been mirrored whole before."""
-    snapshot = Snapshot(progress=dict(progress))
-    with open_source(settings, section.db) as source:
-        for table in describe(source, section, only_ratings=True):
-            before, role = progress.get(table.name), _newest_role(table)
-            if before and role and before.newest_column == table.columns[role]:
-                newest = source.newest(
-                    table.relation, table.columns[role], before.newest, section.overlap
-                )
-                _read(source, replace(table, relation=newest), settings, snapshot, whole=False)
-                mark = snapshot.progress[table.name].newest
-                snapshot.progress[table.name] = replace(before, newest=mark or before.newest)
-    return snapshot
+    """Of the sections with these keys, leaving out any that was never mirrored whole."""
+
+    def read(source: Source) -> Snapshot:
+        snapshot = Snapshot()
+        for table in _describe(source, section, before, keys):
+            if not (known := before.get(table.name)):
+                continue
+            if known.layout and known.layout.settings == table.layout.settings:
+                table = replace(table, columns=known.layout.columns)  # A new column can wait.
+            if known.newest_column != table.newest_column:
+                continue
+            if rows := watched(source, table.given, table.relation, known, section.overlap):
+                _read(source, table, rows, settings, snapshot, known)
+            else:
+                snapshot.progress[table.name] = replace(known, layout=table.layout)
+        return snapshot
+
+    return read_source(settings, section.db, read)
 
 
-def describe(
-    source: Source, section: SourceSettings, only_ratings: bool = False
+def _describe(
+    source: Source,
+    section: SourceSettings,
+    before: Mapping[str, Progress],
+    keys: Collection[str] | None = None,
 ) -> list[Described]:
-    def named() -> Iterator[tuple[str, SourceTable]]:
-        for number, ratings in enumerate(section.ratings, 1):
-            yield f"source.ratings{f'[{number}]' if len(section.ratings) > 1 else ''}", ratings
-        for name in () if only_ratings else ("items", "categories", "blocked"):
-            if given := getattr(section, name):
-                yield f"source.{name}", given
-
+    guessed: dict[str, dict[str, str]] = {}
+    for layout in filter(None, (known.layout for known in before.values())):
+        guessed.setdefault(layout.table, {}).update(layout.guessed)
     tables = []
-    for key, given in named():
-        relation = source.describe(given, key)
-        columns = source_rows.find_columns(given, relation.columns, relation.name, key)
-        tables.append(Described(key, given, relation, columns))
+    for key, given in sections(section):
+        if keys is None or key in keys:
+            relation, earlier = source.describe(given, key), guessed.get(table_digest(given), {})
+            columns = source_columns.find_columns(given, relation, key, earlier)
+            tables.append(Described(key, given, relation, columns))
     return tables
 
 
@@ -125,10 +153,6 @@ def declared_id_types(source: Source, tables: list[Described]) -> dict[str, IdTy
     return declared
 
 
-def _newest_role(table: Described) -> str | None:
-    return next((role for role in ("updated_at", "rated_at") if role in table.columns), None)
-
-
 def _check_columns(source: Source, table: Described, snapshot: Snapshot) -> None:
     given, relation = table.given, table.relation
     rated: set[str] = set()
@@ -139,39 +163,60 @@ def _check_columns(source: Source, table: Described, snapshot: Snapshot) -> None
         rated = {id for p in snapshot.ratings for id in as_text(p.items.distinct).to_pylist()}
     else:
         return
-    source_rows.check_columns(given, sample, table.columns, rated, relation.name, table.key)
+    source_columns.check_columns(given, sample, table.columns, rated, relation.name, table.key)
 
 
 def _read(
-    source: Source, table: Described, settings: Settings, into: Snapshot, whole: bool
+    source: Source,
+    table: Described,
+    relation: Relation,
+    settings: Settings,
+    into: Snapshot,
+    known: Progress | None = None,
 ) -> None:
-    given, columns, role = table.given, dict(table.columns), _newest_role(table)
-    if role == "updated_at" and columns[role] == columns.get("rated_at"):
-        del columns[role]
-        role = "rated_at"
-    cells = _cells(source, table.relation, columns, into)
-    progress = Progress(len(cells.table))
-    if isinstance(given, RatingsTable):
-        part = source_rows.ratings_of(cells, given, settings.files, table.key, whole)
-        into.ratings.append(part)
-        rows = part.values.append_column("user_id", part.users.as_column())
-        rows = rows.append_column("item_id", part.items.as_column())
-        if role:
-            mark = source_rows.newest_mark(cells, role, settings.files, table.key)
-            progress = Progress(len(cells.table), columns[role], mark)
-    else:
-        rows = source_rows.items_of(cells, given, settings.files, table.key)
-        into.catalogue[table.key] = rows
-        if isinstance(given, BlockedTable) and given.where:  # A delivery may unblock them all.
-            progress = Progress(source.count_unfiltered(table.relation))
-    into.progress[table.name], into.origins[table.name] = progress, table.relation.name
-    if whole and not isinstance(given, BlockedTable):
-        taken = {role: name for role, name in columns.items() if role != "updated_at"}
-        left = [name for name in table.relation.columns if name not in columns.values()]
-        into.inputs.append(understood(rows, table.relation.name, taken, left))
+    """`relation` is the whole table, or with `known` the part of it that `refresh` watches."""
+    assert settings.source is not None
+    given, cells, mark = table.given, _cells(source, relation, table.columns, into), None
+    with source_columns.advice_for(table.key):
+        if isinstance(given, RatingsTable):
+            rows, bad, mark = _take_ratings(cells, given, settings.files, into, known)
+        else:
+            as_items = partial(source_rows.items_of, given=given, settings=settings.files)
+            rows, _, bad = without_bad_rows(as_items, cells)
+            into.catalogue[table.key] = rows
+    into.bad_rows += [bad] if bad.count else []
+
+    count, left_out = len(rows), bad.count
+    if isinstance(given, BlockedTable) and given.where:  # A delivery may unblock them all.
+        count = source.count(replace(relation, where="true"))
+    elif known and isinstance(given, RatingsTable):
+        count, left_out = known.row_count, max(left_out, known.left_out)
+        mark = known.newest if mark is None else mark
+    now = Progress(count, relation.name, left_out, table.newest_column, mark, None, table.layout)
+    seen = watched_digest(source, given, table.relation, now, settings.source.overlap)
+    into.progress[table.name] = replace(now, digest=seen)
+    if not known and not isinstance(given, BlockedTable):
+        taken = {role: name for role, name in table.columns.items() if role != "updated_at"}
+        left = [name for name in relation.columns if name not in table.columns.values()]
+        into.inputs.append(understood(rows, relation.name, taken, left))
+
+
+def _take_ratings(
+    cells: Cells, given: RatingsTable, files: FileSettings, into: Snapshot, known: Progress | None
+) -> tuple[pa.Table, BadRows, Mark | None]:
+    as_ratings = partial(source_rows.ratings_of, given=given, settings=files)
+    ratings, cells, bad = without_bad_rows(as_ratings, cells, known.row_count if known else 0)
+    if not known and given.unrated is None:  # Only all the rows can show a marker.
+        check_markers(ratings.counts, cells)
+    into.ratings.append(ratings)
+    rows = ratings.values.append_column("user_id", ratings.users.as_column())
+    rows = rows.append_column("item_id", ratings.items.as_column())
+    return rows, bad, source_rows.newest_mark(cells, rows["rated_at"], files)
 
 
 def _cells(source: Source, relation: Relation, columns: dict[str, str], into: Snapshot) -> Cells:
+    if columns.get("updated_at") == columns.get("rated_at"):
+        columns = {role: name for role, name in columns.items() if role != "updated_at"}
     rows = source.read(relation, columns)
     cells = source_rows.cells_of(rows, columns, relation.name)
     into.skipped += len(rows) - len(cells.table)

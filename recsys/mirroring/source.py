@@ -1,12 +1,11 @@
 """The application's own tables, only ever read, and all from one snapshot."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
 import sqlalchemy as sa
 
 from recsys.db.database import Database
@@ -14,7 +13,12 @@ from recsys.errors import BadSettings, RecsysError
 from recsys.settings.section import IdType
 from recsys.settings.source import SourceTable
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 Mark = int | float | str  # a value of a column of times, as the source holds it
+# Rows that share one time are read all or none. More than these are taken for a bulk import.
+MOST_AT_THE_MARK, MOST_BEFORE_IT = 1_000_000, 50_000
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,8 @@ class Relation:
     sql: str  # what follows FROM
     where: str
     types: dict[str, str]  # of each column, where the database declares them
-    table: str | None  # its name, quoted
+    table: str | None  # its name, quoted, if all that `where` leaves of it is to be read
+    withheld: Sequence[str] = ()  # further columns, which the role may not read
 
     @property
     def columns(self) -> list[str]:
@@ -36,6 +41,8 @@ class Relation:
 
 
 class Source(ABC):
+    literal_function: str  # which spells a value as SQL
+
     def __init__(self, db: Database, connection: sa.Connection) -> None:
         self.db = db
         self.driver: Any = connection.connection.driver_connection
@@ -48,15 +55,15 @@ class Source(ABC):
             if given.table and not table:
                 raise BadSettings(f"{self.db} has no table {given.table}. Check {key}.")
             sql = table or f"(\n{(given.query or '').strip().rstrip(';')}\n) AS given"
-            relation = Relation(
-                name, sql, f"(\n{given.where}\n)" if given.where else "true", {}, table
-            )
-            columns = self._columns(f"{relation.select()} LIMIT 0")
+            where = f"(\n{given.where}\n)" if given.where else "true"
+            granted, withheld = self._grants(table) if table else ([], [])
+            wanted = ", ".join(map(quoted, granted)) if granted and withheld else "*"
+            columns = self._columns(f"SELECT {wanted} FROM {sql} WHERE {where} LIMIT 0")
         if len(dict(columns)) < len(columns):
             raise BadSettings(f"{name} has two columns of one name. Rename one with AS.")
-        return replace(relation, types=dict(columns))
+        return Relation(name, sql, where, dict(columns), table, withheld)
 
-    def read(self, relation: Relation, columns: Mapping[str, str]) -> pa.Table:
+    def read(self, relation: Relation, columns: Mapping[str, str]) -> "pa.Table":
         """The column that is named for each role. Ids may come dictionary-encoded."""
         with self._explaining(relation.name):
             return self._read(relation, columns)
@@ -73,21 +80,44 @@ class Source(ABC):
             for at, name in enumerate(relation.columns)
         }
 
-    def count_unfiltered(self, relation: Relation) -> int:
+    def count(self, relation: Relation) -> int:
+        return int(self._column(relation, "count(*)")[0])
+
+    def digest(self, relation: Relation, columns: Sequence[str]) -> str:
+        """Changes when the rows do."""
         with self._explaining(relation.name):
-            return int(self.driver.execute(f"SELECT count(*) FROM {relation.sql}").fetchone()[0])
+            return self._digest(relation, list(map(quoted, columns)))
 
     def newest(self, relation: Relation, column: str, mark: Mark | None, overlap: int) -> Relation:
-        """The rows past `mark`, and `overlap` rows before it. An index on `column` serves both."""
-        rows, by = relation.select(), quoted(column)
-        if mark is None:
-            sql = f"{rows} AND {by} IS NOT NULL"
-        else:
-            at = self._literal(mark)
-            again = f"{rows} AND {by} <= {at} ORDER BY {by} DESC LIMIT {overlap}"
-            sql = f"SELECT * FROM ({again}) AS again UNION ALL {rows} AND {by} > {at}"
-        ordered = f"({sql} ORDER BY {by}) AS newest"
+        """The rows past `mark`, and about `overlap` before it. An index on `column` serves both."""
+        by, since = quoted(column), "IS NOT NULL"
+        if mark is not None:
+            at, skipped = self._literal(mark), max(overlap - 1, 0)
+            rows = relation.select(f"{by} AS time")
+            edge = f"({rows} AND {by} <= {at} ORDER BY 1 DESC LIMIT 2 OFFSET {skipped}) AS edge"
+            if times := self._column(
+                replace(relation, sql=edge, where="true"), f"{self.literal_function}(time)"
+            ):
+                since = f">= {times[0]}"
+                if times[1:] == times[:1] and self._is_bulk(relation, by, times[0], at):
+                    since = f"> {times[0]}"
+        rows = relation.select(", ".join(map(quoted, relation.columns)))
+        ordered = f"({rows} AND {by} {since} ORDER BY {by}) AS newest"
         return replace(relation, sql=ordered, where="true", table=None)
+
+    def _is_bulk(self, relation: Relation, by: str, time: str, mark: str) -> bool:
+        """Whether too many rows have this time to read them each minute. The time at the mark
+        may be today's date, and so may yet get more."""
+        is_mark = self._column(relation, f"{by} = {mark}", f"AND {by} = {time} LIMIT 1")[0]
+        most = MOST_AT_THE_MARK if is_mark else MOST_BEFORE_IT
+        return bool(self._column(relation, "1", f"AND {by} = {time} LIMIT 1 OFFSET {most}"))
+
+    def _column(self, relation: Relation, value: str, rest: str = "") -> list[Any]:
+        with self._explaining(relation.name):
+            return [row[0] for row in self.driver.execute(f"{relation.select(value)} {rest}")]
+
+    def check_snapshot(self) -> None:  # noqa: B027
+        """Raises `Locked` if a table that was read may not have shown the snapshot's rows."""
 
     def id_type(self, relation: Relation, column: str) -> IdType | None:
         """The type that joins to this column with no cast, or None if only its values can tell."""
@@ -106,6 +136,13 @@ class Source(ABC):
     def _as_text(self, column: str) -> str:
         return f"CAST({column} AS text)"
 
+    def _grants(self, table: str) -> tuple[list[str], list[str]]:
+        """The columns that the role may read, and the others, where a database has such."""
+        return [], []
+
+    @abstractmethod
+    def _digest(self, relation: Relation, columns: Sequence[str]) -> str: ...
+
     @abstractmethod
     def _find(self, table: str) -> str | None:
         """The table's name, quoted."""
@@ -115,7 +152,7 @@ class Source(ABC):
         """Names and types. It refuses anything but a single statement."""
 
     @abstractmethod
-    def _read(self, relation: Relation, columns: Mapping[str, str]) -> pa.Table: ...
+    def _read(self, relation: Relation, columns: Mapping[str, str]) -> "pa.Table": ...
 
     @abstractmethod
     def _literal(self, value: Mark) -> str: ...

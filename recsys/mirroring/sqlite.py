@@ -1,20 +1,24 @@
-"""Reads an application's SQLite tables, in which any column may hold values of any type."""
+"""An application's SQLite tables."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
 import sqlalchemy as sa
 
 from recsys.db.database import Database
 from recsys.errors import BadSettings, RecsysError
 from recsys.mirroring.source import Mark, Relation, Source, quoted
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 ROWS_AT_ONCE = 1 << 13
 
 
 class SqliteSource(Source):
+    literal_function = "quote"
+
     def __init__(self, db: Database, connection: sa.Connection) -> None:
         super().__init__(db, connection)
         self.driver.execute("PRAGMA query_only = ON")
@@ -27,13 +31,18 @@ class SqliteSource(Source):
     def _columns(self, query: str) -> list[tuple[str, str]]:
         return [(column[0], "") for column in self.driver.execute(query).description]
 
-    def _read(self, relation: Relation, columns: Mapping[str, str]) -> pa.Table:
+    def _read(self, relation: Relation, columns: Mapping[str, str]) -> "pa.Table":
+        from recsys.mirroring.sqlite_rows import as_table
+
         cursor = self.driver.execute(relation.select(", ".join(map(quoted, columns.values()))))
-        chunks: list[list[pa.Array]] = [[] for _ in columns]
+        return as_table(cursor, list(columns))
+
+    def _digest(self, relation: Relation, columns: Sequence[str]) -> str:
+        row, digest = " || ',' || ".join(f"quote({name})" for name in columns), hashlib.sha256()
+        cursor = self.driver.execute(relation.select(f"CAST({row} AS blob)"))
         while rows := cursor.fetchmany(ROWS_AT_ONCE):
-            for at, column in enumerate(chunks):
-                column.append(_as_array([row[at] for row in rows]))
-        return pa.table(list(map(_in_one_type, chunks)), list(columns))
+            digest.update(b";".join([text for (text,) in rows]))
+        return digest.hexdigest()
 
     def _as_text(self, column: str) -> str:
         return f"iif(typeof({column}) = 'blob', hex({column}), CAST({column} AS text))"
@@ -44,25 +53,3 @@ class SqliteSource(Source):
     def _fault(self, error: Any) -> tuple[type[RecsysError], str] | None:
         in_the_query = getattr(error, "sqlite_errorname", "SQLITE_ERROR") == "SQLITE_ERROR"
         return (BadSettings, "Correct it under [source].") if in_the_query else None
-
-
-def _as_array(values: Sequence[Any]) -> pa.Array:
-    try:
-        return pa.array(values)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
-        return pa.array([None if value is None else str(value) for value in values], pa.string())
-
-
-def _in_one_type(chunks: list[pa.Array]) -> pa.ChunkedArray:
-    types = {chunk.type for chunk in chunks} - {pa.null()}
-    if len(types) == 1:
-        shared = types.pop()
-    elif types == {pa.int64(), pa.float64()}:
-        with suppress(pa.ArrowInvalid):  # an integer that no float holds
-            return pa.chunked_array([chunk.cast(pa.float64()) for chunk in chunks])
-        shared = pa.string()
-    else:
-        shared = pa.binary() if pa.binary() in types else pa.string()
-    if types:
-        chunks = [c if c.type == pa.binary() else c.cast(pa.string()) for c in chunks]
-    return pa.chunked_array([chunk.cast(shared) for chunk in chunks], shared)

@@ -8,6 +8,7 @@ from recsys.db.runs import LOST
 from recsys.db.store import open_store
 from recsys.db.transaction import Transaction
 from recsys.errors import UnknownId
+from recsys.mirroring.progress import rows_left_out
 from recsys.settings import Settings
 
 
@@ -45,6 +46,7 @@ class Status:
     age_seconds: float | None  # since the live run finished
     last_failure: Run | None
     users_waiting: int
+    rows_left_out: dict[str, int]  # the bad rows of each table of the source that has some
 
 
 def runs(settings: Settings, n: int = 20) -> list[Run]:
@@ -76,7 +78,7 @@ def _status(tx: Transaction, max_age: timedelta | None) -> Status:
     failed = tx.runs.last_failure()
     failure = describe(tx, failed.run_id) if failed else None
     if tx.state.live_run_id() is None:
-        return Status("no_run", None, None, failure, tx.changes.count_waiting(0))
+        return Status("no_run", None, None, failure, tx.changes.count_waiting(0), rows_left_out(tx))
     live = tx.runs.live()
     age = tx.now() - live.finished_at
     health = "ok"
@@ -86,7 +88,7 @@ def _status(tx: Transaction, max_age: timedelta | None) -> Status:
         health = "failing"
     waiting = tx.changes.count_waiting(live.batch_seen)
     described = describe(tx, live.run_id)
-    return Status(health, described, age.total_seconds(), failure, waiting)
+    return Status(health, described, age.total_seconds(), failure, waiting, rows_left_out(tx))
 
 
 def describe(tx: Transaction, run_id: int) -> Run:

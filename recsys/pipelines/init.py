@@ -8,11 +8,12 @@ from pathlib import Path
 
 from recsys.db.addresses import with_full_path, without_password
 from recsys.errors import BadData, CannotWrite
-from recsys.mirroring.opening import open_source
+from recsys.mirroring.opening import read_source
 from recsys.mirroring.snapshot import SAMPLED_ITEMS, SAMPLED_RATINGS, Described, declared_id_types
 from recsys.mirroring.source import Source
-from recsys.mirroring.source_rows import ROLES, check_columns, guess_columns
+from recsys.mirroring.source_columns import ROLES, check_columns, guess_columns
 from recsys.settings import DEFAULT_FILE, Settings
+from recsys.settings.section import IdType
 from recsys.settings.source import ItemsTable, RatingsTable, SourceTable
 
 HEAD = """\
@@ -73,13 +74,12 @@ def init(
         raise CannotWrite(f"{file} exists. Edit it, or name another file with --config.")
     named: list[SourceTable] = [RatingsTable(table=name) for name in ratings if name]
     named += [ItemsTable(table=items)] if items else []
-    tables: list[Described] = []
-    doubts: dict[str, str] = {}
-    id_types = {}
-    if named:
-        with open_source(settings, source_db) as source:
-            tables, doubts = _recognised(source, named)
-            id_types = declared_id_types(source, tables)
+
+    def look(source: Source) -> tuple[list[Described], dict[str, str], dict[str, IdType]]:
+        tables, doubts = _recognised(source, named)
+        return tables, doubts, declared_id_types(source, tables)
+
+    tables, doubts, id_types = read_source(settings, source_db, look) if named else ([], {}, {})
     urls = {url: without_password(settings, url) for url in (settings.db, source_db) if url}
     apart = _line(
         "db", source_db and with_full_path(urls[source_db]), "postgresql://reader@host/app"

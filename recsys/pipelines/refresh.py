@@ -32,7 +32,7 @@ def refresh(settings: Settings, models: Mapping[str, "Model"] | None = None) -> 
         allow(models.values())
     with open_store(settings) as store:
         with leased(store, "refresh") as lease:
-            fault = _mirror_newest(store) if settings.source else None
+            fault = _mirror_changes(store) if settings.source else None
             run_id, behind = store.read(_live_run)
             done = _refresh_live_run(lease) if behind else Refreshed(run_id, 0)
         with tidying():
@@ -42,12 +42,15 @@ def refresh(settings: Settings, models: Mapping[str, "Model"] | None = None) -> 
     return done
 
 
-def _mirror_newest(store: Store) -> RecsysError | None:
+def _mirror_changes(store: Store) -> RecsysError | None:
     """Returns the source's fault, which must not keep waiting users from their lists."""
-    from recsys.pipelines import mirror
+    from recsys.mirroring.watching import changed_sections
 
     try:
-        mirror.before_refresh(store)
+        if changed := changed_sections(store):
+            from recsys.pipelines import mirror
+
+            mirror.before_refresh(store, changed)
     except (BadData, BadSettings, NotAllowed, Unreachable) as fault:
         return fault
     return None

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from recsys.db import retention
 from recsys.db.leases import Lease
 from recsys.db.store import Store
-from recsys.errors import RecsysError, Rejected
+from recsys.errors import BadData, RecsysError, Rejected
 from recsys.progress import Timings, log_run, stage, watching
 
 log = logging.getLogger("recsys")
@@ -57,6 +57,8 @@ def _tidy(store: Store) -> None:
 def _record(store: Store, run_id: int, error: BaseException, timings: Timings) -> None:
     status = "rejected" if isinstance(error, Rejected) else "failed"
     why = str(error) if isinstance(error, RecsysError | KeyboardInterrupt) else repr(error)
+    if isinstance(error, BadData) and '"' in why:  # Dashboards show this, so it quotes no value.
+        why = why.partition('"')[0] + "... `recsys load --dry-run` shows the rest."
     why = store.redact(why).replace("\0", " ").encode(errors="replace").decode()
     facts = {"error": why[:LONGEST_ERROR] or "Interrupted.", "stages": timings.seconds}
     with suppress(RecsysError), store.writing(hurry=True) as tx:

@@ -19,8 +19,9 @@ from recsys.errors import RecsysError
 
 PAGES_AT_ONCE = 4096  # by one connection
 PAGES_IN_A_QUERY = 40  # a larger answer makes the server map fresh memory for each
+LAST_PAGE = 2**32 - 1
 IDS = "user_id", "item_id"
-# The pages of a table and of its partitions or children, if each row of them has a readable ctid.
+# The pages of a table and of its partitions or children, if all are heaps with a readable ctid.
 PAGES = """
     WITH RECURSIVE family (oid) AS (
         SELECT %(table)s::regclass::oid
@@ -88,8 +89,9 @@ class Columns:
     def read_all(
         self, db: Database, driver: Any, prepare: Callable[[Any], None] = lambda driver: None
     ) -> pa.Table | None:
-        """None if the table has no pages that can be named. `prepare` is for other connections."""
-        if not (size := driver.execute(PAGES, {"table": self.table}).fetchone()):
+        """None unless it is a plain local table. `prepare` sets up each further connection."""
+        size = driver.execute(PAGES, {"table": self.table}).fetchone()
+        if not size or self._has_rows_elsewhere(driver):
             return None
         pages, share = size[0], size[0] / size[1] if size[0] else 1  # of the largest partition
         step = max(1, int(PAGES_IN_A_QUERY * share))
@@ -100,7 +102,8 @@ class Columns:
 
         def read_with(reader: Any, block: slice) -> pa.Table:
             reader.execute("SET LOCAL max_parallel_workers_per_gather = 0")  # a range is too small
-            spans = pairwise([*range(block.start, block.stop, step), block.stop])
+            end = block.stop if block.stop <= pages else LAST_PAGE  # whatever the size has said
+            spans = pairwise([*range(block.start, block.stop, step), end])
             return self.read(reader, [f"ctid >= '({a},0)' AND ctid < '({b},0)'" for a, b in spans])
 
         def read_block(block: slice) -> pa.Table:
@@ -121,6 +124,12 @@ class Columns:
                 own_turn.release()
 
         return pa.concat_tables(map_blocks(read_block, blocks, MOST_READERS))
+
+    def _has_rows_elsewhere(self, driver: Any) -> bool:
+        """Citus's shards and TimescaleDB's compressed chunks hide behind a heap. Only the plan
+        shows them, as an extension's own kind of scan."""
+        plan = driver.execute(f"EXPLAIN SELECT FROM {self.table}").fetchall()
+        return any("Custom Scan" in line for (line,) in plan)
 
 
 def with_ids_coded(rows: pa.Table) -> pa.Table:

@@ -1,4 +1,4 @@
-"""What a load and a mirror share: their last step, and the account that they give."""
+"""What a load and a mirror share: writing ratings, the last step, and the account of it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,12 +7,17 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from recsys.data.account import Understood
+from recsys.data.differences import differences
 from recsys.data.ids import as_id_type
 from recsys.dataset.scale import Scale
-from recsys.db.merging import Tally
+from recsys.db.merging import Tally, delete_ratings, first_ratings, holds_up_to, merge_ratings
 from recsys.db.state import Settled
 from recsys.db.transaction import Transaction
 from recsys.errors import BadData, MissingInput
+from recsys.mirroring.bad_rows import BadRows
+from recsys.progress import stage
+
+MUCH = 5  # times as many stored ratings as given ones
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,24 @@ class Loaded:
     inputs: list[Understood] = field(default_factory=list)
     rated_items: int = 0
     rated_items_known: int | None = None  # to the catalogue; None if there is none
+    bad_rows: list[BadRows] = field(default_factory=list)  # that a mirror left out
+
+
+def write_ratings(tx: Transaction, ratings: pa.Table, replace: bool, created: bool) -> Tally:
+    """Rows that make up much of the table are mostly in it already. Comparing the two here takes
+    a fraction of the time that the database would."""
+    if created:
+        return first_ratings(tx, ratings)
+    if not len(ratings) or not holds_up_to(tx, MUCH * len(ratings)):
+        return merge_ratings(tx, ratings, overwrite=replace, delete=replace)
+    with stage("Comparing with the stored ratings"):
+        stored = tx.inputs.ratings()
+        differs, lacking = differences(ratings, stored)
+        del stored
+    deleted = delete_ratings(tx, lacking) if replace else 0
+    written = merge_ratings(tx, ratings.filter(differs), overwrite=replace)
+    unchanged = len(ratings) - written.added - written.changed
+    return Tally(written.added, written.changed, unchanged, deleted)
 
 
 def count_known(tx: Transaction, rated: pa.Array) -> int | None:

@@ -10,59 +10,8 @@ import pytest
 from recsys.db.postgres import page_ranges
 from recsys.mirroring import fingerprints
 from recsys.mirroring.postgres import PostgresSource
-from tests.sites import Site, postgres_only, sample, sqlite_only
-
-REVIEWS = '[[source.ratings]]\ntable = "reviews"\n'
-ORDERS = '[[source.ratings]]\ntable = "orders"\n'
-JANUARY, MARCH, MAY = (f"2024-{month}-01T00:00:00Z" for month in ("01", "03", "05"))
-
-
-class Shop:
-    """An application's tables, and the settings that name them."""
-
-    def __init__(self, site, home=None):
-        self.site, self.home = site, home or site
-        self.where = "public." if self.home.postgres else ""
-        time = "timestamptz" if self.home.postgres else "text"
-        self.create(f"reviews (customer integer, product text, stars numeric, created {time})")
-        self.create(f"orders (customer integer, product text, created {time})")
-        self.mirrors(REVIEWS, ORDERS)
-
-    def create(self, definition):
-        self.home.sql(f"CREATE TABLE {self.where}{definition}")
-
-    def mirrors(self, *sections):
-        apart = "" if self.home is self.site else f'[source]\ndb = "{self.home.url}"\n'
-        Path("recsys.toml").write_text(apart + "\n".join(sections))
-
-    def add(self, table, *rows):
-        marks = ", ".join(f"({', '.join('?' * len(row))})" for row in rows)
-        self.home.sql(f"INSERT INTO {table} VALUES {marks}", *(v for row in rows for v in row))
-
-    def load(self, *flags):
-        return self.site.json("load", *flags)
-
-    def ratings(self):
-        return sorted(self.site.sql("SELECT user_id, item_id, rating FROM ratings"))
-
-
-@pytest.fixture
-def shop(site):
-    return Shop(site)
-
-
-@pytest.fixture
-def busy(shop):
-    """A shop with enough reviews to train on."""
-    frame = sample()[0].head(4000)
-    times = (datetime.fromtimestamp(t, UTC).isoformat() for t in frame.iloc[:, 3])
-    users, items, stars = (frame.iloc[:, at].tolist() for at in range(3))
-    shop.add("reviews", *zip(users, (f"p{n}" for n in items), stars, times, strict=True))
-    return shop
-
-
-def tally(added=0, changed=0, unchanged=0, deleted=0):
-    return {"added": added, "changed": changed, "unchanged": unchanged, "deleted": deleted}
+from tests.mirroring.shops import JANUARY, MARCH, MAY, ORDERS, REVIEWS, Shop, tally
+from tests.sites import Site, postgres_only, sqlite_only
 
 
 def test_inserts_changes_and_deletions_arrive(shop):
@@ -407,7 +356,7 @@ def test_a_schema_whose_ids_would_need_a_cast_is_refused(shop):
 def test_tables_partitions_and_views_give_the_same_rows_from_one_snapshot(shop, monkeypatch):
     monkeypatch.setattr(page_ranges, "PAGES_AT_ONCE", 4)
     monkeypatch.setattr(page_ranges, "PAGES_IN_A_QUERY", 2)
-    monkeypatch.setattr("recsys.mirroring.postgres.BYTES_AT_ONCE", 5000)
+    monkeypatch.setattr("recsys.mirroring.postgres_rows.BYTES_AT_ONCE", 5000)
     shop.home.sql(
         "INSERT INTO reviews SELECT n, nullif('\"p\", ' || n % 50, '\"p\", 7'), nullif(n % 6, 0),"
         " CASE WHEN n = 9 THEN 'infinity' WHEN n < 2500 THEN to_timestamp(n * 1e5) END"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
+from recsys.db.blocking import Blocking
 from recsys.db.changes import Changes
 from recsys.db.dashboard_views import DashboardViews
 from recsys.db.database import Database
@@ -35,6 +36,7 @@ class Transaction:
         self.state = State(self)
         self.inputs = Inputs(self)
         self.changes = Changes(self)
+        self.blocking = Blocking(self)
         self.runs = Runs(self)
         self.results = Results(self)
         self.summaries = Summaries(self)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from recsys.db import retention
-from recsys.db.blocking import Blocking
 from recsys.db.leases import Lease, leased
 from recsys.db.store import Store, open_store
 from recsys.db.transaction import Transaction
@@ -82,4 +81,4 @@ def _live_run(tx: Transaction) -> tuple[int, bool]:
     """Its id, and whether anything has changed that it has not seen."""
     run = tx.runs.live()
     waiting = tx.changes.count_waiting(run.batch_seen)
-    return run.run_id, waiting > 0 or Blocking(tx).has_news(run)
+    return run.run_id, waiting > 0 or tx.blocking.has_news(run)

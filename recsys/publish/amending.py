@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
-from recsys.db.blocking import Blocking, BlockNews
+from recsys.db.blocking import BlockNews
 from recsys.db.leases import Lease
 from recsys.db.transaction import Transaction
 from recsys.errors import TryLater
@@ -27,7 +27,7 @@ class Amender:
                     f"Run {self.run_id} was retired while it was being refreshed. Try later."
                 )
             work(tx)
-            Blocking(tx).note_omitted(self.run_id, unnoted)
+            tx.blocking.note_omitted(self.run_id, unnoted)
 
         self._lease.write(amend)
         self.omitted.update(blocked)

@@ -14,7 +14,7 @@ from recsys.compute.blocks import row_blocks
 from recsys.dataset.columns import ids_of
 from recsys.dataset.interactions import Interactions
 from recsys.db import inputs, results
-from recsys.db.blocking import Blocking, BlockNews
+from recsys.db.blocking import BlockNews
 from recsys.db.leases import Lease
 from recsys.db.runs import Record
 from recsys.db.transaction import Transaction
@@ -36,7 +36,7 @@ def refresh_changed(lease: Lease, run_id: int, trained: Trained, forgotten: froz
 
     def due(tx: Transaction) -> tuple[Record, list[Any], BlockNews]:
         run = tx.runs.find(run_id)
-        return run, tx.changes.users_since(run.batch_seen), Blocking(tx).news(run)
+        return run, tx.changes.users_since(run.batch_seen), tx.blocking.news(run)
 
     run, changed, news = store.read(due)
     amender = Amender(lease, run_id, news)
@@ -53,7 +53,7 @@ def refresh_changed(lease: Lease, run_id: int, trained: Trained, forgotten: froz
         near = trained.items[nearest[: returned.sum() + NEIGHBOURS]].tolist()
         by_train = any(news.returned.values())
         with stage("Bringing unblocked items back"):
-            likely = store.read(lambda tx: Blocking(tx).likeliest_takers(run, near, by_train))
+            likely = store.read(lambda tx: tx.blocking.likeliest_takers(run, near, by_train))
             done = set(users)
             others = [user for user in likely if user not in done]
             takers = while_taken(others, partial(renew, wanted=returned))
@@ -64,7 +64,7 @@ def refresh_changed(lease: Lease, run_id: int, trained: Trained, forgotten: froz
     def finish(tx: Transaction) -> None:
         tx.state.lock()
         tx.runs.note(run_id, batch_seen=batch, blocked_seen=inputs.digest(news.blocked))
-        Blocking(tx).note_back(run_id, news.returned.keys() - amender.omitted)
+        tx.blocking.note_back(run_id, news.returned.keys() - amender.omitted)
 
     lease.write(finish)
     return len(users) + takers

@@ -17,7 +17,7 @@ from recsys.compute.blocks import row_blocks
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.columns import ids_of
 from recsys.db import results
-from recsys.db.blocking import Blocking, BlockNews
+from recsys.db.blocking import BlockNews
 from recsys.db.transaction import Transaction
 from recsys.publish.amending import Amender
 from recsys.publish.item_rows import category_rows, main_vectors, near_items, similar_rows
@@ -57,7 +57,7 @@ def renew_item_lists(
     """The similar items and the categories' lists that are short, or would hold a returned item."""
     items, run_id, ids = trained.items, amender.run_id, ids_of(trained.items)
     tables, counts = amender.store.read(
-        lambda tx: (tx.inputs.catalogue(), Blocking(tx).likes(run_id))
+        lambda tx: (tx.inputs.catalogue(), tx.blocking.likes(run_id))
     )
     catalogue, blocked = Catalogue.of(items, *tables), items.isin(news.blocked)
     likes = np.array([counts[item] for item in items], np.int32)

@@ -76,7 +76,9 @@ class Settings(BaseSettings, InputSections):
         cls, settings_cls: type[BaseSettings], init_settings: Any, env_settings: Any, **_: Any
     ) -> tuple[Any, ...]:
         named = init_settings.init_kwargs.get("config") or os.environ.get("RECSYS_CONFIG")
-        in_file = _read(Path(named or DEFAULT_FILE)) if named or DEFAULT_FILE.exists() else {}
+        # After `sudo -u`, the folder may be one that this user cannot even search.
+        found = named or os.access(DEFAULT_FILE, os.F_OK)
+        in_file = _read(Path(named or DEFAULT_FILE)) if found else {}
         return init_settings, env_settings, InitSettingsSource(settings_cls, _nested(in_file))
 
     def recorded(self) -> dict[str, Any]:

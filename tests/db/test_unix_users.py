@@ -22,7 +22,6 @@ JOB, APPLICATION, SHARED = 61001, 61002, 61003
 
 
 def become(user):
-    os.chdir("/")
     os.setgroups([SHARED])
     os.setgid(user)
     os.setuid(user)

@@ -7,14 +7,17 @@ import argparse
 import gzip
 import shutil
 import tempfile
+import time
 import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psycopg
+
 from benchmarks.timing import apart, timed
 from tests.scratch_postgres import scratch_postgres
 
-WAYS = ("csv", "colons", "gzip", "parquet", "shuffled", "text", "uuid")
+WAYS = ("csv", "colons", "gzip", "jsonl", "parquet", "shuffled", "text", "uuid")
 
 
 def save(shape, folder, way):
@@ -35,6 +38,10 @@ def save(shape, folder, way):
             shutil.copyfileobj(plain, packed)
     elif way == "colons":
         path.write_bytes(clean.read_bytes().partition(b"\n")[2].replace(b",", b"::"))
+    elif way == "jsonl":
+        with path.open("w") as lines:
+            for rows in pyarrow.csv.open_csv(clean):
+                lines.write(rows.to_pandas().to_json(orient="records", lines=True))
     elif way == "parquet":
         pyarrow.parquet.write_table(pyarrow.csv.read_csv(clean), path)
     else:
@@ -46,6 +53,27 @@ def save(shape, folder, way):
             rows = rows.set_column(at, rows.column_names[at], pa.array(ids).take(rows[at]))
         pyarrow.csv.write_csv(rows, path, pyarrow.csv.WriteOptions(quoting_style="none"))
     return path
+
+
+def bare_copy(url, path):
+    """Seconds for the least that a loader must do: COPY into a plain table, and its key."""
+    start = time.perf_counter()
+    with psycopg.connect(url) as connection, path.open("rb") as file:
+        connection.execute("CREATE TABLE plain (a bigint, b bigint, rating real, at bigint)")
+        with connection.cursor().copy("COPY plain FROM STDIN (FORMAT csv, HEADER)") as copy:
+            shutil.copyfileobj(file, copy, 1 << 20)
+        connection.execute("ALTER TABLE plain ADD PRIMARY KEY (a, b)")
+    return time.perf_counter() - start
+
+
+def reading(path):
+    """Seconds from the file to checked rows in memory."""
+    from recsys.data.reading import read_ratings
+    from recsys.settings.files import FileSettings
+
+    start = time.perf_counter()
+    read_ratings(path, FileSettings(), coded=True)
+    return time.perf_counter() - start
 
 
 @contextmanager
@@ -60,14 +88,20 @@ def main():
     parser.add_argument("--ways", nargs="+", default=WAYS, choices=WAYS)
     parser.add_argument("--databases", nargs="*", default=["postgres", "sqlite"])
     parser.add_argument("--folder", type=Path, help="keeps the files between runs")
+    parser.add_argument("--reading", action="store_true", help="also time the reading alone")
     given = parser.parse_args()
     with ExitStack() as stack:
         folder = given.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         files = {way: apart(save, given.shape, folder, way) for way in given.ways}
+        for way, path in files.items() if given.reading else ():
+            print(f"reading  {way:9}{apart(reading, path):6.1f} s", flush=True)
         for kind in given.databases:
             new = sqlite_database
             if kind == "postgres":
                 new = stack.enter_context(scratch_postgres()).database
+                if "csv" in files:
+                    with new() as url:
+                        print(f"{kind:9}bare COPY{bare_copy(url, files['csv']):6.1f} s", flush=True)
             for way, path in files.items():
                 with new() as url:
                     seconds, peak = timed("load", "--ratings", path, "--db", url)

@@ -1,7 +1,9 @@
 """The `recsys` command."""
 
 import gc
+import io
 import re
+import sys
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -93,6 +95,8 @@ for command in (
 
 def main() -> None:
     gc.set_threshold(1_000_000)  # the libraries make a million objects, and none is garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Under cron, it may lack a title's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="recsys")
     finally:

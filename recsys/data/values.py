@@ -86,9 +86,10 @@ def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
         return pc.if_else(nan, None, ratings) if pc.any(nan).as_py() else ratings
 
     # A scale has few steps, so each spelling is read once.
-    coded = given.type == CODED
-    text = given.unify_dictionaries() if coded else cells.text("rating").dictionary_encode()
-    spellings = text.chunk(0).dictionary if text.num_chunks else pa.array([], pa.string())
+    text = given if given.type == CODED else cells.text("rating").dictionary_encode()
+    spellings = pc.unique(
+        pa.chunked_array([chunk.dictionary for chunk in text.chunks], pa.string())
+    )
     usual = pc.match_substring_regex(spellings, r"^-?\d{1,15}(\.\d+)?$")
     usual = pc.and_(usual, settings.decimal != ",")
     others = []
@@ -96,11 +97,15 @@ def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
         try:
             others.append(_rating(spelling, settings.decimal))
         except ValueError as error:
-            row = pc.index(cells.text("rating"), spelling).as_py()
+            if (row := pc.index(cells.text("rating"), spelling).as_py()) < 0:  # Its row is gone.
+                others.append(None)
+                continue
             raise cells.refusal("rating", row, str(error)) from None
     values = pc.if_else(usual, spellings, None).cast(pa.float64())
     values = pc.replace_with_mask(values, pc.invert(usual), pa.array(others, pa.float64()))
-    return by_chunk(lambda chunk: values.take(chunk.indices), text)
+    return by_chunk(
+        lambda c: values.take(pc.index_in(c.dictionary, spellings)).take(c.indices), text
+    )
 
 
 def _rating(spelling: str, decimal: str | None) -> float | None:

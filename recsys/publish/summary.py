@@ -57,9 +57,8 @@ class Summary:
                 **change,
             }
             mixes = figures.mixes(self.shown, self._reasons, ratings, ratings.catalogue)
-            lease.write(
-                lambda tx: tx.summaries.write(run_id, summary, [*map(asdict, mixes)], outcome)
-            )
+            rows = [asdict(mix) for mix in mixes]  # once, since the write may be repeated
+            lease.write(lambda tx: tx.summaries.write(run_id, summary, rows, outcome))
             if self._trained.blocked.any():
                 blocked = pa.table({"item_id": ids_of(ratings.items[self._trained.blocked])})
                 results.write(lease, run_id, [[("run_blocked_items", blocked)]])

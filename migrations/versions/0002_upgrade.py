@@ -36,18 +36,36 @@ WORDS = {
     },
 }
 SQLITE_IDS = {"integer": "bigint", "bigint": "bigint", "text": "text", "uuid": "text"}
+RELATIONS = sa.text("""
+    SELECT array_agg(oid) FROM pg_class
+    WHERE relnamespace = quote_ident(current_schema())::regnamespace
+""")
+# Only GRANT … ON ALL TABLES reaches the internal change_queue. A role that has it, such as the
+# one that runs `status`, needs it on the new tables too.
+INHERITED_GRANTS = sa.text("""
+    SELECT format(
+        'GRANT %s ON %s TO %s',
+        privilege_type, new.oid::regclass, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC')
+    )
+    FROM pg_class AS queue, aclexplode(queue.relacl), pg_class AS new
+    WHERE queue.oid = 'change_queue'::regclass AND new.relnamespace = queue.relnamespace
+      AND new.relkind IN ('r', 'v') AND new.oid <> ALL (CAST(:old AS oid[]))
+""")
 
 
 def upgrade(**first_id_types: str) -> None:
     connection = op.get_bind()
     stored_models_0002.convert_all(connection)  # first, since it is slow and locks out no reader
     words = _words(connection)
+    old = connection.scalar(RELATIONS) if connection.dialect.name == "postgresql" else None
     others = tuple(f"_{dialect}" for dialect in WORDS if dialect != connection.dialect.name)
     for file in sorted(Path(__file__).parent.glob("0002_*.sql")):
         if not file.stem.endswith(others):
             script = file.read_text("utf-8").format_map(words)
             for statement in filter(None, re.split(r"(?<=;)\n\n", script)):
                 connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+    for grant in connection.scalars(INHERITED_GRANTS, {"old": old}).all() if old else ():
+        connection.exec_driver_sql(grant, execution_options={"no_parameters": True})
 
 
 def _words(connection: sa.Connection) -> dict[str, object]:

@@ -22,7 +22,7 @@ def migrate(settings: Settings) -> tuple[str, str | None, list[str]]:
 
     def run(sql: sa.Connection) -> tuple[str | None, list[str]]:
         db.take_turn(sql)
-        before = version_of(Tables(db, sql), sql)
+        before = version_of(db, sql, Tables(db, sql))
         try:
             with db.translating():
                 upgrade(db, sql)
@@ -51,15 +51,17 @@ def upgrade(
     try:
         command.upgrade(config, "head")
     except CommandError:
-        if (version := version_of(Tables(db, sql), sql)) is None:
+        if (version := version_of(db, sql, Tables(db, sql))) is None:
             raise
         raise wrong_version(db, version) from None
 
 
-def version_of(tables: Tables, sql: sa.Connection) -> str | None:
+def version_of(db: Database, sql: sa.Connection, tables: Tables) -> str | None:
     if VERSION_TABLE not in tables:
         return None
-    return sql.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+    # Named with its schema, so that a role which may not use that is told so.
+    table = sa.table(VERSION_TABLE, sa.column("version_num"), schema=db.schema)
+    return sql.execute(sa.select(table)).scalar()
 
 
 def wrong_version(db: Database, version: str) -> WrongSchema:

@@ -109,7 +109,7 @@ def _existing(db: Database) -> Store | None:
 def _find(db: Database, sql: sa.Connection) -> Store | None:
     """None for a database without our schema."""
     tables = Tables(db, sql)
-    if (version := version_of(tables, sql)) is None:
+    if (version := version_of(db, sql, tables)) is None:
         return None
     if version != REVISION:
         raise wrong_version(db, version)

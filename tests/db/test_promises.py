@@ -210,13 +210,15 @@ def test_a_join_from_the_applications_users_reads_only_their_lists(site, id_type
             by_user = (
                 "(user_id = "
                 if site.postgres
-                else "SEARCH entry USING PRIMARY KEY (run_id=? AND user_id=?"
+                else " entry USING PRIMARY KEY (run_id=? AND user_id=?"
             )
             assert by_user in plan, name
             for scan in (
                 "Seq Scan on run_lists",
                 "Seq Scan on ratings",
                 "MATERIALIZE",
+                "SCAN ratings",
+                "SCAN TABLE ratings",
                 "KEY (run_id=?)",
             ):
                 assert scan not in plan, plan

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.db.test_schema import INTERFACE
+from tests.faults.test_neighbour import as_new_role
 from tests.faults.tiny import NEWCOMER, TOP_N, USERS, live_run, rate, tables_naming
 from tests.scratch_postgres import programs
 from tests.sites import postgres_only
@@ -109,6 +110,19 @@ def test_after_migrate_every_job_works(released):
     listed = set(site.column("SELECT user_id FROM recommendations"))
     assert listed == {*USERS, NEWCOMER, buyer} - {FORGOTTEN, USERS[7], USERS[8]}
     assert BLOCKED not in site.column("SELECT item_id FROM recommendations")
+
+
+@postgres_only
+def test_a_role_that_could_run_status_still_can_and_a_reader_gains_nothing(released):
+    grants = (
+        "GRANT USAGE ON SCHEMA recsys TO {}",
+        "GRANT SELECT ON ALL TABLES IN SCHEMA recsys TO {}",
+    )
+    monitor = as_new_role(released, *grants)
+    released.run("migrate")
+    assert monitor.json("status")["users_waiting"] >= 1
+    readable = "SELECT table_name FROM information_schema.table_privileges WHERE grantee = ?"
+    assert sorted(released.column(readable, READER)) == ["recommendations", "similar_items"]
 
 
 @postgres_only

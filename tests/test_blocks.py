@@ -1,9 +1,10 @@
 import threading
 import time
 
+import pyarrow as pa
 import pytest
 
-from recsys.compute.blocks import map_blocks
+from recsys.compute.blocks import map_blocks, threads
 from recsys.compute.cancellation import stop_if_cancelled
 
 
@@ -34,3 +35,10 @@ def test_a_long_block_ends_early_once_nobody_waits_for_it():
     with pytest.raises(KeyboardInterrupt):
         list(map_blocks(work, ["fails", "long"]))
     assert len(steps) < 1000
+
+
+def test_arrow_keeps_to_the_limit_and_gets_its_own_count_back():
+    before = pa.cpu_count()
+    with threads(1):
+        assert pa.cpu_count() == 1
+    assert pa.cpu_count() == before

@@ -33,15 +33,20 @@ def thread_count() -> int:
 
 @contextmanager
 def threads(limit: int | None = None) -> Iterator[None]:
-    """Run blocks on at most `limit` threads, and keep BLAS from starting its own inside them."""
+    """Run blocks and Arrow on at most `limit` threads, and keep BLAS from starting its own."""
+    import pyarrow as pa
+
     token = _count.set(min(limit or sys.maxsize, thread_count()))
     torch = sys.modules.get("torch")
     callers_count = torch.get_num_threads() if torch else None
+    arrows_count = pa.cpu_count()
     try:
+        pa.set_cpu_count(thread_count())
         with threadpool_limits(1, "blas"):
             yield
     finally:
         _count.reset(token)
+        pa.set_cpu_count(arrows_count)
         if torch:
             torch.set_num_threads(callers_count)
 

@@ -13,7 +13,6 @@ from recsys.errors import BadData
 # How databases, R, pandas and people write "no value".
 NO_VALUE = ("", "-", "na", "n/a", "nan", "nat", "none", "null", "\\n")
 CODED = pa.dictionary(pa.int32(), pa.string())
-UNSAVED = "=..."  # stands in a workbook's cell for a formula with no saved value
 
 
 @dataclass(frozen=True)

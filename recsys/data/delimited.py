@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from recsys.data.cells import quote
+from recsys.data.columns import matches
 from recsys.data.headers import HEADER_ROWS, Layout, find_layout, header_row
 from recsys.data.parts import Input, Part
 from recsys.data.roles import Roles
@@ -36,19 +37,18 @@ class Dialect:
         return _STAND_IN if len(self.separator) > 1 else self.separator
 
     def reader(self, text: str, strict: bool = False) -> Any:
-        """Spaces around a field go, and those within its quotes stay."""
-        text, mark = text.replace(self.separator, self.mark), re.escape(self.mark)
-        space, quoted = rf"[^\S\n{mark}]", r'"[^"]*+(?:""[^"]*+)*+"' if self.quoted else "(?!)"
-        padding = rf"(?<![^\n{mark}]){space}*+({quoted})?|(?<!{space}){space}++(?![^\n{mark}])"
-        text = re.sub(r"(?m)(?<! ) ++$", "", text) if self.mark == " " else text
-        text = re.sub(padding, r"\1", text)
         return csv.reader(
-            io.StringIO(text),
+            io.StringIO(text.replace(self.separator, self.mark)),
             delimiter=self.mark,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
             skipinitialspace=True,
             strict=strict,
         )
+
+    def unpadded(self, text: str) -> str:
+        """Without the spaces that end a field, unless they are within its quotes."""
+        edge = rf"[^\n{re.escape(self.separator[0])}]"
+        return re.sub(rf'((?<!{edge}) *+"[^"]*+(?:""[^"]*+)*+")|(?<! ) ++(?!{edge})', r"\1", text)
 
     def split(self, line: str) -> list[str]:
         return [cell.strip() for cell in next(self.reader(line), [])]
@@ -64,6 +64,7 @@ class Shape:
     header: bytes  # its line, which comes again wherever two files were joined
     fields: int  # how many hold values
     width: int  # how many the first row has, with the empty ones that trailing separators add
+    ids: list[str]  # the columns that are likely to hold ids
 
 
 def delimited_input(file: File, roles: Roles) -> Input:
@@ -78,8 +79,8 @@ def delimited_input(file: File, roles: Roles) -> Input:
             block = Block(block.utf8.split(b"\n", above)[-1], block.lines[above:])
             yield partial(_read_block, block, shape)
 
-    named = shape.layout.header is not None
-    return Input(parts, file.name, "line", named=named, encoding=file.encoding)
+    named, advice = shape.layout.header is not None, shape.layout.advice
+    return Input(parts, file.name, "line", named=named, encoding=file.encoding, advice=advice)
 
 
 def _find_shape(head: list[str], roles: Roles, settings: FileSettings, origin: str) -> Shape:
@@ -92,7 +93,9 @@ def _find_shape(head: list[str], roles: Roles, settings: FileSettings, origin: s
     fields = max(n for n, name in enumerate(layout.header or layout.names, 1) if name)
     first = next((row for row in rows[layout.first_row :] if any(row)), layout.names)
     width = len(first) if len(first) >= fields and not any(first[named:]) else named
-    return Shape(origin, dialect, layout, b"" if at is None else head[at].encode(), fields, width)
+    ids = [name for r in roles if r.required for name in matches(layout.names, r, settings)]
+    header = b"" if at is None else head[at].encode()
+    return Shape(origin, dialect, layout, header, fields, width, ids or layout.names[:2])
 
 
 def _dialect(lines: Sequence[str], settings: FileSettings) -> Dialect:
@@ -113,19 +116,32 @@ def _read_block(block: Block, shape: Shape) -> Part:
     if shape.header and shape.header in block.utf8:
         again = rb"(?m)^(\xef\xbb\xbf)?" + re.escape(shape.header) + b"$"
         block = replace(block, utf8=re.sub(again, b"", block.utf8))
-    if part := _read_regular(block, shape):
+    utf8, dialect = block.utf8, shape.dialect
+    part = _read_regular(block, shape) or _read_irregular(utf8.decode(), block.lines, shape)
+    if utf8.isascii() and b" " not in utf8 and (dialect.mark == "\t" or b"\t" not in utf8):
         return part
-    text, dialect = block.utf8.decode(), shape.dialect
+    columns = {name: pc.utf8_trim_whitespace(text) for name, text in part.columns.items()}
+    padded = [name for name in shape.ids if columns.get(name) != part.columns.get(name)]
+    if padded and dialect.quoted and b'"' in utf8:
+        # Spaces within quotes are part of an id. Neither reader says which fields had quotes.
+        exact = _read_irregular(dialect.unpadded(utf8.decode()), block.lines, shape)
+        columns |= {name: exact.columns[name] for name in padded}
+    return Part(columns, part.numbers)
+
+
+def _read_irregular(text: str, lines: range, shape: Shape) -> Part:
     try:
-        return _read_rows(text, block.lines, shape)
+        return _read_rows(text, lines, shape)
     except BadData:
         if '\\"' in text:  # as MySQL and PHP write a quote within quotes
             text = re.sub(r'\\([\\"])', lambda found: found[1].replace('"', '""'), text)
-        elif dialect.separator == "\t" and shape.header and b'"' not in shape.header:
-            dialect = replace(dialect, quoted=False)  # Most writers of tabs quote nothing.
+        elif shape.dialect.separator == "\t" and shape.header and b'"' not in shape.header:
+            shape = replace(
+                shape, dialect=Dialect("\t", quoted=False)
+            )  # as most writers of tabs do
         else:
             raise
-    return _read_rows(text, block.lines, replace(shape, dialect=dialect))
+    return _read_rows(text, lines, shape)
 
 
 def _read_regular(block: Block, shape: Shape) -> Part | None:
@@ -149,16 +165,13 @@ def _read_regular(block: Block, shape: Shape) -> Part | None:
         return None
     if len(table) != len(block.lines) or not len(table):
         return None
-    columns = [column.chunk(0) for column in table.columns[: len(names)]]
-    if b" " in utf8 or (mark != "\t" and b"\t" in utf8) or not utf8.isascii():
-        columns = [pc.utf8_trim_whitespace(column) for column in columns]
-    return Part(dict(zip(names, columns, strict=True)), block.lines)
+    return Part({name: table[n].chunk(0) for n, name in enumerate(names)}, block.lines)
 
 
 def _is_plainly_quoted(utf8: bytes, separator: str) -> bool:
-    """Arrow accepts a quote that is never closed, and does not tell which spaces had quotes."""
+    """Arrow accepts a quote that is never closed, and drops those in `"Bats" Return`."""
     mark = rf"\x{ord(separator):02x}"
-    field = rf'"(|([^"\s]|"")(([^"\n]|"")*([^"\s]|""))?)"| *([^" \n{mark}][^\n{mark}]*)?'
+    field = rf'"([^"\n]|"")*"| *([^" \n{mark}][^\n{mark}]*)?'
     pattern = rf"\A(?:(?:{field})[{mark}\n])*\z"
     return bool(pc.match_substring_regex(pa.scalar(utf8), pattern).as_py())
 

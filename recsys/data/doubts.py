@@ -60,10 +60,13 @@ def check_columns(
     unset = {role.name for role in roles if getattr(settings, role.setting) is None}
     for role in (USER, ITEM):
         values = filled(sample[found[role.name]])
-        if role.name in unset and len(values) > 1 and all_match(_any_of(), [*map(words, values)]):
+        events = len(values) > 1 and all_match(_any_of(), [*map(words, values)])
+        dates = found[role.name].startswith("column ") and all_match(DATE, values)
+        if role.name in unset and (events or dates):
             raise BadData(
-                f"{_named(found[role.name], sample, origin)}, which are events and no "
-                f"{label(role.name)}s. Name the right column with files.{role.setting}."
+                f"{_named(found[role.name], sample, origin)}, which look like "
+                f"{'events' if events else 'times'}, not {label(role.name)}s. "
+                f"Name the right column with files.{role.setting}."
             )
     ratings = sample.get(found.get(RATING.name, ""), [""])
     if RATING.name in unset and _is_an_average(filled(ratings), sample, found):

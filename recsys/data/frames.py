@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.cells import CODED
+from recsys.data.cells import CODED, Cells
 from recsys.data.headers import column_names
 from recsys.data.parts import Input, Part
 from recsys.data.unpacking import File, refusing_damage
@@ -56,17 +56,19 @@ def parquet_input(file: File) -> Input:
                 page_checksum_verification=True,
                 pre_buffer=False,
             )
-            first = size = 0
-            for rows in reader.iter_batches(ROWS_AT_ONCE, use_threads=False):
+            first = 0
+            for rows in reader.iter_batches(ROWS_AT_ONCE):
                 rows.validate(full=True)
-                size += sum(map(_text_size, rows.columns))
-                file.check_size(size, file.size)
                 yield partial(_part, pa.table(rows), first)
                 first += len(rows)
         if not first:
             raise BadData(f"{file.name} has a header but no rows. Check the export.")
 
-    return Input(parts, file.name, typed=True)
+    def check(cells: Cells) -> None:
+        chunks = (chunk for column in cells.table.columns for chunk in column.chunks)
+        file.check_size(sum(map(_text_size, chunks)), file.size)
+
+    return Input(parts, file.name, typed=True, check=check)
 
 
 def flattened(table: pa.Table) -> dict[str, pa.ChunkedArray]:
@@ -86,12 +88,11 @@ def _part(rows: pa.Table, first: int) -> Part:
     return Part(columns, range(first + 1, first + len(rows) + 1))
 
 
-def _text_size(column: pa.Array) -> int:
-    if not pa.types.is_dictionary(column.type) or pa.types.is_primitive(column.type.value_type):
+def _text_size(values: pa.Array) -> int:
+    if values.type != CODED:
         return 0
-    return int(
-        pc.sum(pc.binary_length(column.dictionary).take(column.indices), min_count=0).as_py()
-    )
+    lengths = pc.binary_length(values.dictionary).take(values.indices)
+    return int(pc.sum(lengths, min_count=0).as_py())
 
 
 def _as_arrow(column: "pd.Series") -> pa.Array:

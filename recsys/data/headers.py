@@ -19,6 +19,7 @@ class Layout:
     first_row: int
     header: Sequence[str] | None
     names: list[str]
+    advice: str = ""
 
 
 def known_names(row: Sequence[str], roles: Roles, settings: FileSettings) -> int:
@@ -55,7 +56,9 @@ def find_layout(
         at = max(filled, key=lambda at: sum(map(bool, rows[at])))  # the first of the widest
         if settings.header is None and _is_data(rows[at]):
             at = filled[0]
-    return Layout(at + 1, rows[at], column_names(rows[at], origin))
+    sure = settings.header or any(matches(rows[at][:MAX_COLUMNS], r, settings) for r in roles)
+    advice = "" if sure else " If no row names the columns, set files.header=false."
+    return Layout(at + 1, rows[at], column_names(rows[at], origin), advice)
 
 
 def column_names(header: Sequence[str], origin: str) -> list[str]:

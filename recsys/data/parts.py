@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 
 from recsys.compute.blocks import map_blocks
 from recsys.data.cells import CODED, Cells, as_text, exact_integers
-from recsys.data.columns import Sample, find_columns, matches
+from recsys.data.columns import Sample, find_columns
 from recsys.data.roles import Roles
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 
 PARTS_AT_ONCE = 128  # enough that most of their ids are repeats
 FIRST_ROWS, LATER_ROWS = 2000, 10  # of the first part and of each other, in the sample
+LONGEST = 300  # characters of a value in the sample
 FEW_VALUES = 64  # a column with no more in a part has each of them in the sample
 
 
@@ -47,6 +48,10 @@ class Input:
     typed: bool = False
     named: bool = True
     encoding: str | None = None
+    advice: str = ""
+    """Ends the refusal of columns that cannot be told."""
+    check: Callable[[Cells], None] = lambda cells: None
+    """For what only the reader can know to be wrong with the chosen columns."""
 
 
 def gather(
@@ -57,14 +62,12 @@ def gather(
     def find(samples: Sequence[pa.Table]) -> tuple[dict[str, str], Sample]:
         if not any(map(len, samples)) and not given.typed:
             raise BadData(f"{given.origin} has a header but no rows. Check the export.")
-        sample = sample_of(pa.concat_tables(samples, promote_options="default"))
+        rows = pa.concat_tables(samples, promote_options="default")
+        sample = {name: rows[name].fill_null("").to_pylist() for name in rows.column_names}
         try:
             return find_columns(sample, roles, settings, given.origin, given.named, rated), sample
         except BadData as error:
-            guessed = given.named and not given.typed and settings.header is None
-            if not guessed or any(matches(list(sample), role, settings) for role in roles):
-                raise
-            raise BadData(f"{error} If no row names the columns, set files.header=false.") from None
+            raise BadData(f"{error}{given.advice}") from None
 
     def read(found: dict[str, str], task: tuple[int, Callable[[], Part]]) -> tuple[Part, pa.Table]:
         part, size = task[1](), LATER_ROWS if task[0] else FIRST_ROWS
@@ -85,7 +88,7 @@ def gather(
         return list(_ids_coded(parts())), samples
 
     try:
-        found, _ = find([read({}, task)[1] for task in enumerate(_first(given.parts()))])
+        found, _ = find([read({}, task)[1] for task in zip([0], given.parts(), strict=False)])
     except BadData:  # A later part may bring what the first lacks.
         found = {}
     parts, samples = read_all(found)
@@ -95,17 +98,8 @@ def gather(
         parts, found = read_all(better)[0], better
     table = pa.table({role: _joined(role, [p.columns[role] for p in parts]) for role in found})
     numbers = [part.numbers for part in parts]
-    return Cells(table, found, given.origin, given.unit, numbers, given.typed), sample
-
-
-def sample_of(rows: pa.Table) -> Sample:
-    texts = (pc.utf8_slice_codeunits(as_text(values), 0, 300) for values in rows.columns)
-    trimmed = (pc.utf8_trim_whitespace(text).fill_null("").to_pylist() for text in texts)
-    return dict(zip(rows.column_names, trimmed, strict=True))
-
-
-def _first(parts: Iterable[Callable[[], Part]]) -> list[Callable[[], Part]]:
-    return list(itertools.islice(parts, 1))
+    given.check(cells := Cells(table, found, given.origin, given.unit, numbers, given.typed))
+    return cells, sample
 
 
 def _rows_to_show(part: Part, size: int, found: dict[str, str]) -> pa.Table:
@@ -113,12 +107,18 @@ def _rows_to_show(part: Part, size: int, found: dict[str, str]) -> pa.Table:
     rows = [np.arange(min(size, len(part.numbers)))]
     for name, values in part.columns.items() if size < len(part.numbers) else ():
         left = name not in found.values() and not pa.types.is_nested(values.type)
-        if left and len(pc.unique(as_text(values[: 4 * FEW_VALUES]))) <= FEW_VALUES:
+        if left and len(pc.unique(_shown(values[: 4 * FEW_VALUES]))) <= FEW_VALUES:
             codes = values.dictionary_encode().indices.fill_null(0).to_numpy()
             if codes.max() < FEW_VALUES or values.type == CODED:
                 rows.append(np.unique(codes, return_index=True)[1][:FEW_VALUES])
     shown = np.unique(np.concatenate(rows))
-    return pa.table({name: as_text(values.take(shown)) for name, values in part.columns.items()})
+    return pa.table({name: _shown(values.take(shown)) for name, values in part.columns.items()})
+
+
+def _shown(values: pa.Array) -> pa.Array:
+    if values.type == CODED:
+        return _shown(values.dictionary).take(values.indices)
+    return pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(as_text(values), 0, LONGEST))
 
 
 def _compact(role: str, values: pa.Array) -> pa.Array:

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recsys.data import json_objects
-from recsys.data.cells import UNSAVED, Cells, as_text, listed
+from recsys.data.cells import Cells, as_text, listed
 from recsys.data.columns import Sample, filled
 from recsys.data.delimited import delimited_input
 from recsys.data.doubts import check_columns, check_markers
@@ -111,10 +110,6 @@ def _cells(
     given: Input, roles: Roles, settings: FileSettings, rated: Collection[str] = ()
 ) -> tuple[Cells, Sample, int]:
     cells, sample = gather(given, roles, settings, rated)
-    for role in cells.headers if given.unit == "row" and not given.typed else ():
-        unsaved = pc.equal(cells.text(role), UNSAVED)
-        problem = "is a formula with no saved value. Open the workbook, and save it again."
-        cells.refuse_any(role, unsaved, problem)
     check_columns(sample, cells.headers, roles, settings, given.origin)
     kept, skipped = with_ids(cells)
     if len(cells.table) and not len(kept.table):

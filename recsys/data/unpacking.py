@@ -27,7 +27,7 @@ MAX_EXPANSION = 200
 ANY_EXPANSION_BELOW = 50_000_000
 MAX_LINE = 1_000_000  # characters
 BLOCK = 1_000_000  # at most MAX_LINE, so that only a block's last line can be too long
-ENCODING_BYTES = 8_000_000
+ENCODING_BYTES = 4_000_000
 
 _CODECS = {b"\x1f\x8b": "gzip", rb"BZh[1-9]1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 # Offered the Baltic or the Turkish page too, chardet takes many Western catalogues for them.

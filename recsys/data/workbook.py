@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import openpyxl
+import pyarrow.compute as pc
 from openpyxl.cell.read_only import ReadOnlyCell
 
-from recsys.data.cells import UNSAVED, listed, quote
+from recsys.data.cells import Cells, listed, quote
 from recsys.data.headers import HEADER_ROWS, find_layout, known_names
 from recsys.data.parts import Input, Part
 from recsys.data.roles import Roles
@@ -16,6 +17,7 @@ from recsys.data.unpacking import File, refusing_damage
 from recsys.errors import BadData
 
 MAX_ROWS = 1_048_576  # Excel's own limit
+UNSAVED = "=..."  # stands for a formula with no saved value
 
 
 def workbook_input(file: File, roles: Roles) -> Input:
@@ -34,7 +36,14 @@ def workbook_input(file: File, roles: Roles) -> Input:
                 rows.append(row)
                 numbers.append(number)
         part = Part.of(layout.names, rows, numbers)
-    return Input(lambda: [lambda: part], origin, named=layout.header is not None)
+    named, advice = layout.header is not None, layout.advice
+    return Input(lambda: [lambda: part], origin, named=named, advice=advice, check=_check_saved)
+
+
+def _check_saved(cells: Cells) -> None:
+    problem = "is a formula with no saved value. Open the workbook, and save it again."
+    for role in cells.headers:
+        cells.refuse_any(role, pc.equal(cells.text(role), UNSAVED), problem)
 
 
 def _open(file: File, values: bool) -> Any:

@@ -152,7 +152,9 @@ def test_a_file_sorted_by_a_column_does_not_make_it_the_users_own(ratings_of):
         ratings_of(content)
 
 
-def test_event_words_are_no_ids(ratings_of):
+def test_event_words_and_times_are_no_ids(ratings_of):
+    with pytest.raises(BadData, match=r"column 2 holds .* times.*files\.item_column"):
+        ratings_of("1,2024-03-01T10:00:00Z,77\n")
     content = "1,purchase,3\n1,view,4\n"
     with pytest.raises(BadData, match=r"column 2 holds .*files\.item_column"):
         ratings_of(content)

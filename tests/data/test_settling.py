@@ -47,6 +47,8 @@ def test_a_few_ratings_among_many_purchases_settle_the_scale():
         np.random.default_rng(0).zipf(1.5, 5000),
         np.random.default_rng(0).geometric(0.1, 5000),
         np.random.default_rng(0).geometric(0.6, 5000),
+        np.random.default_rng(0).geometric(0.75, 5000).clip(max=5),
+        [1.997, 6.091, 2.707],
         np.arange(1, 21),
         np.arange(-10, 11),
         [250, 3, 1200],

@@ -305,6 +305,15 @@ def test_a_word_for_no_id_among_numbers_or_uuids_leaves_its_row_out(site, spell)
     assert [str(user) for user, _, _ in ratings(site)] == [str(spell(1)), str(spell(2))]
 
 
+def test_a_catalogue_loaded_later_is_keyed_by_the_stored_ratings(site):
+    site.load("user,sku\n" + "".join(f"1,s{n}\n" for n in range(10)))
+    strangers = site.file("a.csv", "id,name\n" + "".join(f"{n},N{n}\n" for n in range(10)))
+    assert "files.catalogue_id_column" in site.refuses("load", "--items", strangers, code=65)
+    loaded = site.json("load", "--items", site.file("b.csv", "id,sku,name\n44,s1,Tee\n"))
+    assert (loaded["rated_items"], loaded["rated_items_known"]) == (10, 1)
+    assert site.sql("SELECT item_id, title FROM items") == [("s1", "Tee")]
+
+
 def test_a_column_of_years_is_read_as_their_first_days(site):
     site.load(HEADER + "1,1,5,2019\n1,2,4,2024\n1,3,4,\n")
     times = site.column("SELECT rated_at FROM ratings ORDER BY item_id")

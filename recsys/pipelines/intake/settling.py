@@ -152,10 +152,12 @@ def _is_unusual(values: NDArray[np.float64], weights: NDArray[np.int64], top: in
     unliked = values[-1] < Scale.of(top).like_threshold
     if (top == 100 and values[-1] <= 20) or (measured and unliked):
         return True
-    if top < 10 or weights.sum() < TELLING:
+    if top == 1 or weights.sum() < TELLING:
         return False
     high, upper = (np.average(x, weights=weights) for x in (values >= 0.8 * top, values > top / 2))
-    return bool((_median(values, weights) <= 0.2 * top and high < 0.05) or upper < 0.05)
+    return bool(
+        (_median(values, weights) <= 0.2 * top and high < 0.05) or (top > 5 and upper < 0.05)
+    )
 
 
 def _are_bare_thumbs(counts: Counts) -> bool:

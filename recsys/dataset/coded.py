@@ -33,10 +33,14 @@ class Coded:
         """These rows and then those of `more`, with the ids in order, and none that no row has."""
         parts = self, *more
         used = [ids for part in parts for ids in part.distinct.take(pc.unique(part.places)).chunks]
-        distinct = pc.unique(pa.chunked_array(used, self.distinct.type)).sort()
-        places = [pc.take(pc.index_in(part.distinct, distinct), part.places) for part in parts]
-        chunks = [chunk for column in places for chunk in column.chunks]
-        return Coded(pa.chunked_array([distinct]), pa.chunked_array(chunks, pa.int32()))
+        distinct = pa.chunked_array([pc.unique(pa.chunked_array(used, self.distinct.type)).sort()])
+        chunks = [chunk for part in parts for chunk in part._places_among(distinct).chunks]
+        return Coded(distinct, pa.chunked_array(chunks, pa.int32()))
+
+    def _places_among(self, ids: pa.ChunkedArray) -> pa.ChunkedArray:
+        if ids.equals(self.distinct):
+            return self.places
+        return pc.take(pc.index_in(self.distinct, ids), self.places)
 
     def as_column(self) -> pa.ChunkedArray:
         ids = self.distinct.combine_chunks()

@@ -37,9 +37,9 @@ class Blocking(Verbs):
         users, items, categories = t.run_lists.c, t.run_similar_items.c, t.run_category_lists.c
         return BlockNews(
             *known,
-            self._short(run, users.user_id, users.item_id, top_n, *self._served(run)),
-            self._short(run, items.item_id, items.similar_item_id, similar_n),
-            self._short(run, categories.category, categories.item_id, top_n),
+            self._short(run, blocked, users.user_id, users.item_id, top_n, *self._served(run)),
+            self._short(run, blocked, items.item_id, items.similar_item_id, similar_n),
+            self._short(run, blocked, categories.category, categories.item_id, top_n),
         )
 
     def likeliest_takers(self, run: Record, near: Sequence[Any], by_train: bool) -> list[Any]:
@@ -80,11 +80,17 @@ class Blocking(Verbs):
         return [lists.model == run.served_model, ~lists.replaced]
 
     def _short(
-        self, run: Record, owner: sa.Column[Any], entries: sa.Column[Any], n: int, *where: Any
+        self,
+        run: Record,
+        blocked: list[Any],
+        owner: sa.Column[Any],
+        entries: sa.Column[Any],
+        n: int,
+        *where: Any,
     ) -> list[Any]:
         """The owners of lists that have lost entries, and have fewer than `n` left."""
-        blocked = sa.select(self.tables.blocked_items.c.item_id)
-        lost = self._count(entries, lambda item: item.in_(blocked))
+        # Postgres hashes a given array once, where it would scan the table for each list.
+        lost = self._count(entries, lambda item: self.db.among(item, blocked))
         owners = sa.select(owner).where(owner.table.c.run_id == run.run_id, *where)
         if isinstance(entries.type, sa.ARRAY):
             short = owners.where(lost > sa.func.greatest(sa.func.cardinality(entries) - n, 0))

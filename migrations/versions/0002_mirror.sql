@@ -8,5 +8,5 @@ ALTER TABLE mirror_sources ADD COLUMN origin text NOT NULL DEFAULT '';
 
 ALTER TABLE mirror_sources ADD COLUMN left_out bigint NOT NULL DEFAULT 0;
 
--- The run that was live when `load --force` last accepted a loss of ratings.
-ALTER TABLE recsys_state ADD COLUMN fewer_ratings_than_run integer;
+-- How many ratings were left when `load --force` accepted a loss since this run.
+ALTER TABLE run_records ADD COLUMN accepted_ratings bigint;

@@ -81,13 +81,26 @@ class Runs(Verbs):
         return list(self.sql.execute(query))
 
     def comparable(self, most: int) -> list[Record]:
-        """The live run and those published before it, back to the last that was forced."""
+        """The live run and those published before it, back to the last that was forced.
+
+        Where fewer ratings have been accepted since a run, its `ratings` is their number.
+        """
         c, found, newest = self._records.c, [], self.tx.state.live_run_id() or 0
-        for run in self.latest(most, c.status == "published", c.run_id <= newest):
+        ratings = sa.func.coalesce(c.accepted_ratings, c.ratings).label("ratings")
+        runs = sa.select(*(column for column in c if column is not c.ratings), ratings)
+        runs = runs.where(c.status == "published", c.run_id <= newest)
+        for run in self.sql.execute(runs.order_by(c.run_id.desc()).limit(most)).all():
             found.append(run)
             if run.forced:
                 break
         return found
+
+    def accept_ratings(self) -> None:
+        """Let the gate compare the next run with the ratings as they are now, if they are fewer."""
+        c, now = self._records.c, sa.select(sa.func.count()).select_from(self.tables.ratings)
+        count = self.sql.execute(now).scalar_one()
+        larger = self._records.update().where(c.kept, c.status == "published", c.ratings > count)
+        self.sql.execute(larger.values(accepted_ratings=count))
 
     def kept(self) -> list[Record]:
         """Runs whose lists are stored, the one being trained included. Newest first."""

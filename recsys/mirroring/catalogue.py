@@ -80,10 +80,9 @@ def write_catalogue(
 
     rows = given.get("source.blocked")
     if rows is not None or unlisted or had_unlisted:
-        replace = replace and rows is not None
-        own = set() if replace else blocked.stored.keys() - blocked.brought
+        own = blocked.stored.keys() - blocked.brought
         wanted = _blocked_by_source(blocked, rows) | dict.fromkeys(unlisted - own, (UNLISTED,))
-        tallies["blocked"] = blocked.write(wanted, replace)
+        tallies["blocked"] = blocked.write(wanted, replace=False)  # One's own may be a takedown.
     return tallies
 
 

@@ -62,16 +62,6 @@ def rows_left_out(tx: Transaction) -> dict[str, int]:
     return counts
 
 
-def accept_fewer_ratings(tx: Transaction) -> None:
-    """Until another run is live, the gate does not object to their number."""
-    tx.state.set(fewer_ratings_than_run=tx.state.live_run_id())
-
-
-def fewer_ratings_accepted(tx: Transaction) -> bool:
-    state = tx.sql.execute(tx.tables.recsys_state.select()).one()
-    return bool(state.fewer_ratings_than_run == state.live_run_id)
-
-
 def sections(source: SourceSettings) -> Iterator[tuple[str, SourceTable]]:
     """Each with its key in the settings, ratings first."""
     for number, ratings in enumerate(source.ratings, 1):

@@ -23,7 +23,7 @@ HEAD = """\
 {db}
 {db_schema}
 
-# The types of ids: integer, bigint, text or uuid. They are fixed once the schema exists.
+# The types of ids: integer, bigint, text or uuid. Later, only integer can become bigint.
 {user_id_type}
 {item_id_type}
 

@@ -10,7 +10,7 @@ from recsys.db.leases import Lease
 from recsys.db.state import Settled
 from recsys.db.store import Store, has_schema, loading, open_store
 from recsys.db.transaction import Transaction
-from recsys.errors import BadSettings
+from recsys.errors import BadData, BadSettings, NotAllowed
 from recsys.mirroring import catalogue, checks, progress, reconciling
 from recsys.mirroring.progress import Progress
 from recsys.mirroring.snapshot import Snapshot, read_watched, read_whole
@@ -33,10 +33,12 @@ STALE_SHARE = 0.02  # of a table's rows, whose change calls for new statistics
 
 @dataclasses.dataclass(frozen=True)
 class Manner:
+    """How a whole mirror runs."""
+
     force: bool = False
     replace: bool = False
     dry_run: bool = False
-    for_a_run: bool = False
+    for_a_run: bool = False  # whether training follows
 
 
 def mirror(
@@ -62,11 +64,9 @@ def create_schema(settings: Settings) -> bool:
     return not found
 
 
-def before_train(lease: Lease, force: bool) -> bool:
-    """Says whether `load --force` has accepted a loss of ratings since the live run."""
+def before_train(lease: Lease, force: bool) -> None:
     before = lease.store.read(progress.read_progress)
     _tell(_mirror(lease.store.settings, before, Manner(force, for_a_run=True), lease))
-    return lease.store.read(progress.fewer_ratings_accepted)
 
 
 def before_refresh(store: Store, changed: Collection[str]) -> None:
@@ -78,8 +78,10 @@ def before_refresh(store: Store, changed: Collection[str]) -> None:
     with nothing_loaded(), threads(store.settings.threads):
         try:
             _mirror_watched(store, ratings)
-        finally:
+        except (BadData, BadSettings, NotAllowed):
             _mirror_watched(store, others)
+            raise
+        _mirror_watched(store, others)
 
 
 def _mirror(
@@ -131,7 +133,7 @@ def _write(tx: Transaction, snapshot: Snapshot, created: bool, manner: Manner) -
     )
     finish(tx, settled, known)
     if manner.force and tally and tally.deleted:
-        progress.accept_fewer_ratings(tx)
+        tx.runs.accept_ratings()
     return Loaded(
         tally,
         tallies.get("items"),

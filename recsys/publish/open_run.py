@@ -57,7 +57,8 @@ def _tidy(store: Store) -> None:
 def _record(store: Store, run_id: int, error: BaseException, timings: Timings) -> None:
     status = "rejected" if isinstance(error, Rejected) else "failed"
     why = str(error) if isinstance(error, RecsysError | KeyboardInterrupt) else repr(error)
-    if isinstance(error, BadData) and '"' in why:  # Dashboards show this, so it quotes no value.
+    if store.settings.source and isinstance(error, BadData) and '"' in why:
+        # Dashboards show this, so it quotes no value of the application's.
         why = why.partition('"')[0] + "... `recsys load --dry-run` shows the rest."
     why = store.redact(why).replace("\0", " ").encode(errors="replace").decode()
     facts = {"error": why[:LONGEST_ERROR] or "Interrupted.", "stages": timings.seconds}

@@ -160,6 +160,18 @@ def test_a_restock_is_ordinary(shop):
     assert shop.load()["blocked"] == tally(deleted=15)
 
 
+def test_a_source_that_shrank_is_accepted_without_skipping_the_gate(busy):
+    train(busy)
+    busy.home.sql("DELETE FROM reviews WHERE customer % 2 = 0")
+    assert "load --force" in busy.site.refuses("train", code=65)
+    busy.load("--force")
+    train(busy)
+    assert busy.site.sql("SELECT run_id, forced FROM runs WHERE is_live") == [(3, False)]
+    busy.site.sql("DELETE FROM ratings WHERE user_id % 4 = 1")
+    busy.mirrors()
+    assert "shrank" in train(busy, code=3).stderr
+
+
 @pytest.mark.parametrize("rows", ['table = "reviews"', 'query = "SELECT * FROM reviews"'])
 def test_a_few_bad_rows_are_left_out_and_shown_but_many_stop_the_mirror(store, rows):
     site = store.site
@@ -172,6 +184,7 @@ def test_a_few_bad_rows_are_left_out_and_shown_but_many_stop_the_mirror(store, r
     assert site.one("SELECT count(*) FROM items WHERE item_id = 'p1'") == 1
     assert sorted(site.json("status")["rows_left_out"].values()) == [1, 3]
     assert "products, left out: 1." in site.run("status").stdout
+    assert '"20245-' in site.json("load", "--dry-run")["bad_rows"][0]["example"]
     store.add("reviews", (900, "p1", 5, "2026-06-01"), (900, "\t", 5, "2026-06-01"))
     site.run("refresh")
     assert len(site.list_of(900)) == 50

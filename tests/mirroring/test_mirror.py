@@ -187,6 +187,8 @@ def test_items_categories_and_blocked_items_are_mirrored_beside_our_own(shop):
     categories = [("a", "Small"), ("b", "Home, Garden"), ("b", "Ours")]
     assert sorted(shop.site.sql("SELECT * FROM item_categories")) == categories
     assert shop.site.sql("SELECT * FROM blocked_items") == [("b", "Ours")]
+    assert shop.load("--replace")["items"]["deleted"] == 1
+    assert shop.site.sql("SELECT * FROM blocked_items") == [("b", "Ours")]
 
 
 def test_a_catalogue_keyed_by_another_column_is_refused(shop):

@@ -54,7 +54,7 @@ class Changes(Verbs):
         return sa.select(changed.user_id).where(changed.batch > batch)
 
     def _queue_expired(self) -> None:
-        """Both statements must take the same moment, so it is read once, and left as it came."""
+        """Queues the users of expired hidden items. The time is read once, for both statements."""
         now = sa.literal(self.sql.scalar(sa.select(sa.type_coerce(self.db.now(), NullType()))))
         queueing = self.tables.change_queue.insert().from_select(["user_id"], self._expired(now))
         self.sql.execute(queueing)

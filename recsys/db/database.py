@@ -50,7 +50,7 @@ class Database(ABC):
         self._patience = settings.lease_seconds + settings.retry_seconds  # outlasts a frozen job
 
     def __str__(self) -> str:
-        """Without the query, which may hold a password too."""
+        """The URL without its password, and without its options, which may hold one too."""
         return self.url.set(query={}).render_as_string(hide_password=True)
 
     def redact(self, text: str) -> str:
@@ -140,7 +140,7 @@ class Database(ABC):
     @property
     @abstractmethod
     def bulk(self) -> "Bulk":
-        """Imported at first use, since it needs Arrow."""
+        """The reader and writer of many rows. It is imported at first use, since it needs Arrow."""
 
     @abstractmethod
     def columns_of(self, connection: sa.Connection, tables: Sequence[str]) -> Sequence[Any]:
@@ -155,11 +155,11 @@ class Database(ABC):
 
     @abstractmethod
     def fetch(self, connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> Any:
-        """The driver's own cursor over the rows, for results too large to pass through more."""
+        """The driver's own cursor over the rows, which is faster than SQLAlchemy's for many."""
 
     @abstractmethod
     def now(self, plus_seconds: float = 0) -> sa.ColumnElement[datetime]:
-        """By the database's clock, which every host shares."""
+        """The time by the database's clock, which every host shares."""
 
     @abstractmethod
     def instant(self, time: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:

@@ -27,7 +27,7 @@ class Erasure(Verbs):
         return ratings
 
     def remove_tombstones(self, users: Sequence[Any]) -> int:
-        """The users are queued, since a run in training may still make lists of what was erased."""
+        """Also queues the users, since a run in training may still hold what was erased."""
         self.sql.execute(self.tables.change_queue.insert(), [{"user_id": user} for user in users])
         return self._delete(self.tables.forgotten_users, users)
 
@@ -35,7 +35,7 @@ class Erasure(Verbs):
         return frozenset(self.sql.scalars(sa.select(self.tables.forgotten_users.c.user_id)))
 
     def erase_inputs(self, users: Collection[Any]) -> int:
-        """Returns the number of ratings.
+        """Delete the users' ratings and other inputs. Returns the number of ratings.
 
         It ends on a pass that clears the queue and then finds nothing else. So a row that an
         application commits meanwhile is either erased, or still queued for the next job to erase.
@@ -82,7 +82,7 @@ class Erasure(Verbs):
         self.sql.execute(blanking.where(of_run, sa.exists().where(among(entry.id, ids))))
 
     def _models_without(self, run_id: int, users: list[Any], scrub: Scrub) -> bytes | None:
-        """None if they can stay as they are. Those that cannot be cleaned are deleted."""
+        """The run's models without the users: None if unchanged, and empty if unreadable."""
         if not self.tx.runs.find(run_id).kept:  # nothing will read them again
             return b""
         stored = self.tx.results.read_models(run_id)

@@ -26,7 +26,7 @@ class Histories:
 
 class Inputs(Verbs):
     def ratings(self, users: Sequence[Any] | None = None) -> "pa.Table":
-        """Of some users or all, with ids dictionary-encoded.
+        """The ratings of some users or all, with ids dictionary-encoded.
 
         Other connections share the work of reading all. So it must be the first read of a
         reading transaction, and must come before a writing one changes the ratings. Only a reading
@@ -35,7 +35,7 @@ class Inputs(Verbs):
         return self.db.bulk.read_ratings(self.sql, self.tables.ratings, users)
 
     def histories(self, users: Sequence[Any] | None = None) -> Histories:
-        """Of some users, or of all. It must be the first read of its transaction."""
+        """What some users, or all, have rated and hidden. It must be the first read."""
         ratings, forgotten = self.ratings(users), self.tx.erasure.tombstones()
         ratings = without_users(ratings, forgotten)
         hidden = self.tx.view("recsys_hidden").select()
@@ -83,7 +83,7 @@ def digest(blocked: list[Any]) -> str:
 
 
 def without_users(ratings: "pa.Table", users: frozenset[object]) -> "pa.Table":
-    """Their ids leave the dictionaries too, and so do those of items that only they rated."""
+    """Drops the users' rows, and from the dictionaries every id that no row then has."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

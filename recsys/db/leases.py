@@ -70,7 +70,7 @@ class Lease:
         self._committed = max(expiry, self._committed or expiry)
 
     def _has_stood_still(self) -> bool:
-        """By the wall clock, since the monotonic one stops while a machine sleeps."""
+        """Whether the job ever froze. The monotonic clock would miss a machine's sleep."""
         now = time.time()
         if now - self._awake_at > self._seconds:
             self._was_frozen = True
@@ -121,7 +121,7 @@ class Lease:
 
 @contextmanager
 def leased(store: Store, job: str) -> Iterator[Lease]:
-    """If the lease cannot be given back at the end, it runs out."""
+    """Holds the job's lease, and renews it. One that cannot be given back runs out."""
     lease, done = Lease(store, job), threading.Event()
     renewing = threading.Thread(target=lease._keep_alive, args=[done], daemon=True)
     store.read(lease._refuse_if_taken)  # a read waits for no writer

@@ -72,7 +72,7 @@ def wrong_version(db: Database, version: str) -> WrongSchema:
 
 
 def checked_id_types(db: Database, sql: sa.Connection) -> dict[str, IdType]:
-    """Those of the schema, which no setting may contradict."""
+    """The schema's id types. A setting that contradicts them is an error."""
     found = _id_types(sql)
     for column, stored in found.items():
         if (wanted := getattr(db.settings, f"{column}_type")) not in (None, stored):
@@ -89,7 +89,7 @@ def _id_types(sql: sa.Connection) -> dict[str, IdType]:
 
 
 def _widen(db: Database, sql: sa.Connection) -> list[str]:
-    """The ids that are `integer` in the schema, and `bigint` in the settings."""
+    """Widens the ids that are `integer` in the schema and `bigint` in the settings; names them."""
     narrow = [
         column
         for column, stored in _id_types(sql).items()
@@ -104,6 +104,6 @@ def _widen(db: Database, sql: sa.Connection) -> list[str]:
 
 
 def _holds_narrow_ids(column: sa.Column[Any], ids: list[str]) -> bool:
-    """Such as `because_item_id`, which may be an array."""
+    """Whether the column holds such ids in 32 bits, as the array `because_item_id` may."""
     kind = getattr(column.type, "item_type", column.type)
     return column.name.endswith(tuple(ids)) and type(kind) is sa.Integer

@@ -51,7 +51,7 @@ class Results(Verbs):
         self.sql.execute(adding.values(named))
 
     def read_models(self, run_id: int) -> bytes:
-        """Empty if the run has none."""
+        """The run's stored models, or no bytes if it has none."""
         c = self.tables.run_models.c
         data = c.data.cast(sa.LargeBinary)  # in SQLite, a damaged row may hold any type
         query = sa.select(data).where(c.run_id == run_id).order_by(c.part)
@@ -73,7 +73,7 @@ class Results(Verbs):
         return [(run_id, name) for run_id, name in stored if run_id not in kept]
 
     def _runs_in(self, table: sa.Table) -> Iterator[int]:
-        """It takes one index lookup for each run, however many rows they have."""
+        """The runs that have rows in the table, by one index lookup for each."""
         first = sa.select(sa.func.min(table.c.run_id))
         run_id: int | None = 0
         while run_id := self.sql.scalar(first.where(table.c.run_id > run_id)):
@@ -112,7 +112,7 @@ def write(lease: "Lease", run_id: int, blocks: Iterable[Rows]) -> None:
 
 
 def _commit(lease: "Lease", batches: list["Batch"]) -> None:
-    """A repeated attempt finds its keys taken if the first one committed after all."""
+    """Adds the batches. On a retry, taken keys mean that the first attempt did commit."""
     attempts = 0
 
     def add(tx: "Transaction") -> None:

@@ -15,7 +15,7 @@ OFTEN_CHANGED = ("change_queue", "changed_users", "recsys_state", "job_leases", 
 
 
 def clean_up(store: Store) -> None:
-    """Each step gives up soon if it is blocked. The next clean-up then does what is left."""
+    """Retire old runs and delete their rows. What a lock holds up is left for next time."""
     with store.writing(hurry=True) as tx:
         _retire(tx)
     _delete_leftovers(store)
@@ -66,7 +66,7 @@ def _delete_leftovers(store: Store) -> None:
 
 
 def _delete_some(tx: Transaction, table: sa.Table, run_id: int) -> bool:
-    """Whether that was the last of them."""
+    """Deletes a batch of the run's rows, and says whether none is left."""
     rows: list[Any] = [table.c.run_id == run_id]
     if not tx.db.arrays:
         key = table.primary_key.columns[1]

@@ -32,11 +32,11 @@ class Store:
         return self.db.settings
 
     def redact(self, text: str) -> str:
-        """Without the database's password."""
+        """The text without the database's password."""
         return self.db.redact(text)
 
     def read(self, work: Callable[[Transaction], Result]) -> Result:
-        """On one snapshot. It is repeated after a fault that may pass."""
+        """Runs `work` on one snapshot, and again after a fault that may pass."""
         return self.db.read(lambda sql: work(self._on(sql)))
 
     def write(self, work: Callable[[Transaction], Result], wait: float | None = None) -> Result:

@@ -13,7 +13,7 @@ Row = Mapping[str, Any]
 
 class Summaries(Verbs):
     def newest_rating(self, run_id: int) -> int | None:
-        """Of those that the run trained on, in epoch seconds."""
+        """The time of the newest rating that the run trained on, in epoch seconds."""
         c = self.tables.run_summaries.c
         newest: int | None = self.sql.scalar(sa.select(c.newest_rating).where(c.run_id == run_id))
         return newest

@@ -48,7 +48,7 @@ class Transaction:
         return str(self.db)
 
     def now(self) -> datetime:
-        """By the database's clock."""
+        """The time by the database's clock."""
         return self.sql.execute(sa.select(self.db.now())).scalar_one()
 
     def take_turn(self) -> None:

@@ -78,7 +78,7 @@ def _refresh_live_run(lease: Lease) -> Refreshed:
 
 
 def _live_run(tx: Transaction) -> tuple[int, bool]:
-    """Its id, and whether anything has changed that it has not seen."""
+    """The live run's id, and whether anything has changed that it has not seen."""
     run = tx.runs.live()
     waiting = tx.changes.count_waiting(run.batch_seen)
     return run.run_id, waiting > 0 or tx.blocking.has_news(run)

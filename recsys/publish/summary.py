@@ -46,7 +46,7 @@ class Summary:
         self._users_added += len(history.users)
 
     def write(self, lease: Lease, run_id: int) -> None:
-        """While the last run is still live."""
+        """Store the figures. Call it while the last run is still live."""
         store, ratings = lease.store, self._ratings
         with stage("Summing up for dashboards"):
             change, outcome = store.read(lambda tx: (self._change(tx), self._outcome(tx, run_id)))
@@ -64,7 +64,7 @@ class Summary:
                 results.write(lease, run_id, [[("run_blocked_items", blocked)]])
 
     def _change(self, tx: Transaction) -> dict[str, Any]:
-        """Since the run that users have been seeing."""
+        """How much the lists differ from the live run's."""
         if tx.state.live_run_id() is None:
             return {}
         live = tx.runs.live()
@@ -73,7 +73,7 @@ class Summary:
         return {"compared_run_id": live.run_id, "changed": changed}
 
     def _outcome(self, tx: Transaction, run_id: int) -> dict[str, Any] | None:
-        """Of the run published last, even if it was rolled back: so each is scored just once."""
+        """Scores the run published last, even if it was rolled back, so each is scored once."""
         last_id = tx.runs.last_success()
         moment = tx.summaries.newest_rating(last_id)
         if moment is None or not (last := tx.runs.find(last_id)).kept:
@@ -97,7 +97,7 @@ class Summary:
 
 
 def _sample(rows: Ints, most: int) -> Ints:
-    """In their order."""
+    """At most so many of the rows, in their order."""
     if len(rows) <= most:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

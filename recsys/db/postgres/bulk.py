@@ -46,7 +46,7 @@ class PostgresBulk(Bulk):
         return sa.func.array_send(vector)
 
     def _vectors_in(self, sent: Sequence[Any]) -> pa.Array:
-        """Five words of heading, and then each number after its length."""
+        """`array_send` gives five 4-byte words of header, then each number after its length."""
         numbers = np.frombuffer(b"".join(sent), ">f4").reshape(len(sent), -1)[:, 6::2]
         rows = pa.FixedSizeListArray.from_arrays(numbers.astype("f4").ravel(), numbers.shape[1])
         return rows.cast(pa.list_(pa.float32()))

@@ -189,7 +189,7 @@ class Postgres(Database):
         connection.exec_driver_sql(f"{alter} ADD {key} PRIMARY KEY ({columns})")
 
     def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:
-        """Results are looked up by key, so a small sample will do, and none of their arrays."""
+        """Skips arrays, and takes a small sample of results, which are only looked up by key."""
         for table in tables:
             detail = "10" if "run_id" in table.c else "DEFAULT"
             connection.exec_driver_sql(f"SET LOCAL default_statistics_target TO {detail}")
@@ -211,7 +211,7 @@ class Postgres(Database):
                 self.analyse(connection, [table])  # the change has dropped the statistics
 
     def reclaim(self, tables: Sequence[str]) -> None:
-        """Truncating the file would take a lock that stops readers."""
+        """Vacuums without shortening the file, which would take a lock that stops readers."""
         names = ", ".join(f'"{self.schema}".{table}' for table in tables)
         with self.translating(), self.engine.connect() as connection:
             connection.execution_options(isolation_level="AUTOCOMMIT")

@@ -42,7 +42,7 @@ _DECLARED = {
 
 
 def form_of(kind: Any) -> Form:
-    """Of a column of our own tables."""
+    """The form for the type of a column of our own tables."""
     return next(FORMS[name] for base, name in _DECLARED.items() if isinstance(kind, base))
 
 

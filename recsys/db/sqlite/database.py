@@ -81,7 +81,7 @@ class Sqlite(Database):
         return connection.exec_driver_sql(COLUMNS, (json.dumps(tables),)).all()
 
     def _begin(self, connection: sa.Connection, write: bool, wait: float) -> None:
-        """SQLite's own wait hears no signal, and looks too seldom to slip in between batches."""
+        """Polls for the write lock: SQLite's own wait ignores signals, and misses short gaps."""
         driver: Any = connection.connection.driver_connection
         deadline = time.monotonic() + wait
         driver.execute("PRAGMA busy_timeout = 0")
@@ -127,10 +127,10 @@ class Sqlite(Database):
         return column.in_(sa.select(sa.func.json_each(json.dumps(list(ids))).table_valued("value")))
 
     def take_turn(self, connection: sa.Connection) -> None:
-        """SQLite lets in one writer at a time as it is."""
+        """Does nothing, since SQLite allows only one writer at a time."""
 
     def prepare_for_schema(self, connection: sa.Connection) -> None:
-        """The file is the schema."""
+        """Does nothing, since SQLite has no schemas to create."""
 
     def scratch_table(self, name: str, *columns: sa.Column[Any]) -> sa.Table:
         return sa.Table(name, sa.MetaData(), *columns, prefixes=["TEMPORARY"])

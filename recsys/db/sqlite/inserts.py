@@ -30,7 +30,7 @@ def pack(table: sa.Table, rows: pa.Table) -> Iterator[Batch]:
 
 
 def insert(driver: Any, inserts: Iterable[Insert]) -> None:
-    """In the order of the key, since SQLite appends a row faster than it finds it a place."""
+    """Runs them in the order of the key, since appending rows is fastest."""
     cursor = driver.cursor()
     for _, statement, parameters in sorted(inserts, key=attrgetter("key")):
         cursor.execute(statement, parameters)
@@ -76,7 +76,7 @@ def _statement(table: str, shared: Sequence[str], own: Sequence[str], rows: int)
 
 
 def _fill(cells: np.ndarray, values: pa.Array) -> None:
-    """With Python's own numbers: sqlite3 stores NumPy's as blobs."""
+    """Fills the cells with Python's own values, since sqlite3 stores NumPy's numbers as blobs."""
     if pa.types.is_list(values.type):
         numbers = pc.binary_join(values.cast(pa.list_(pa.string())), ",")
         values = pc.binary_join_element_wise("[", numbers, "]", "")

@@ -43,8 +43,8 @@ def read_all(db: Database, connection: sa.Connection, table: sa.Table) -> pa.Tab
 
 
 def read(db: Database, connection: sa.Connection, table: sa.Table, where: Condition) -> pa.Table:
-    """As stored; or, more slowly, respelled by SQLite, if an id holds a line break or a time is
-    in a form that only SQLite knows."""
+    """Reads the values as they are stored. If an id holds a line break, or a time is in a form that
+    only SQLite knows, it reads again with SQLite respelling them, which is slower."""
 
     def attempt(respelled: bool) -> pa.Table:
         texts = db.fetch(connection, _query(table, where, respelled)).fetchone()
@@ -59,8 +59,8 @@ def read(db: Database, connection: sa.Connection, table: sa.Table, where: Condit
 def _readers(
     stack: ExitStack, db: Database, connection: sa.Connection, table: sa.Table
 ) -> list[sa.Connection]:
-    """Others that see this connection's snapshot, or else itself. They see it if nothing was
-    committed from just before it was taken until they took theirs."""
+    """More connections on this one's snapshot, or else this one alone. They share it if nothing
+    was committed between just before it was taken and when they took theirs."""
     wanted = min(MOST_READERS, thread_count()) if thread_count() > 1 else 0
     others = [stack.enter_context(db.reading()) for _ in range(wanted)]
     drivers: list[Any] = [other.connection.driver_connection for other in others]
@@ -73,7 +73,7 @@ def _readers(
 
 
 def _version(driver: Any) -> object:
-    """It changes when another connection commits. Asking takes the transaction's snapshot."""
+    """A number that changes when another connection commits. Reading it starts the snapshot."""
     return driver.execute("PRAGMA data_version").fetchall()
 
 
@@ -98,7 +98,7 @@ def _query(table: sa.Table, where: Condition, respelled: bool) -> Any:
 
 
 def _lines(values: Any) -> sa.ColumnElement[str]:
-    """A bound separator would be copied for each row, under a lock that all connections share."""
+    """Joins the values by line breaks. As a parameter, the separator would be far slower."""
     return sa.func.group_concat(values, sa.literal_column("'\n'"))
 
 

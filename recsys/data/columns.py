@@ -98,8 +98,8 @@ def matches(names: Sequence[str], role: Role, settings: Choices) -> list[str]:
         patterns = (re.escape(plain(settings.item_column)), *patterns)
     for part in (str, lambda name: re.sub(r"^.*\.|:.*", "", name[:200])):
         for pattern in patterns:
-            spell = words if pattern.endswith(" id") else plain
-            if fitting := [n for n in names if n and re.fullmatch(pattern, spell(part(n)))]:
+            spell, among = (words, names[:2]) if pattern.endswith(" id") else (plain, names)
+            if fitting := [n for n in among if n and re.fullmatch(pattern, spell(part(n)))]:
                 return fitting
     return []
 

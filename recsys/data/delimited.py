@@ -46,9 +46,11 @@ class Dialect:
         )
 
     def unpadded(self, text: str) -> str:
-        """Without the spaces that end a field, unless they are within its quotes."""
-        edge = rf"[^\n{re.escape(self.separator[0])}]"
-        return re.sub(rf'((?<!{edge}) *+"[^"]*+(?:""[^"]*+)*+")|(?<! ) ++(?!{edge})', r"\1", text)
+        """Without the spaces around each field, unless they are within its quotes."""
+        mark = re.escape(self.separator[0])
+        start, end, space = rf"(?<![^\n{mark}])", rf"(?![^\n{mark}])", rf"[^\S\n{mark}]"
+        quoted = r'"[^"]*+(?:""[^"]*+)*+"'
+        return re.sub(rf"{start}{space}*+({quoted})?|(?<!{space}){space}++{end}", r"\1", text)
 
     def split(self, line: str) -> list[str]:
         return [cell.strip() for cell in next(self.reader(line), [])]

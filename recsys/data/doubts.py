@@ -126,8 +126,10 @@ def _doubt(name: str, sample: Sample, found: Mapping[str, str], wanted: set[str]
         return None
     if _tells_what_happened(called, values):
         return "so some rows may be no likes. Keep only the rows that count"
-    times = all_match(TIME.looks, values)
-    if times and (all_match(DATE, values) or not all_match(TIME.unlike, [called])):
+    times = [value for value in values[:100] if all_match(TIME.looks, [value])]
+    if 2 * len(times) > len(values[:100]) and (
+        all_match(DATE, times) or not all_match(TIME.unlike, [called])
+    ):
         return "which may be the times. Name it in files.time_column" * (TIME.name in wanted)
     if RATING.name in wanted and _may_be_opinions(name, values, sample, found):
         return (

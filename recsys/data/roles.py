@@ -6,12 +6,12 @@ from dataclasses import dataclass
 _USERS = "user|customer|client|member|account|visitor|reviewer|buyer|person|profile"
 _ITEMS = "item|movie|product|film|book|article|song|track|game|show|video|content|anime"
 _ITEM_ID = f"({_ITEMS})s?(id|uuid)|id({_ITEMS})|iid"
-_ITEM_CODE = f"({_ITEMS}|stock)(key|code|no|number)|sku|asin|isbn"
-_OTHER_CODE = ".+(sku|asin|isbn(13)?)"
-# Such as "artist id". These others are the ids of rows, and of what surrounds them.
+_ITEM_CODE = f"({_ITEMS})(key|code|no|number)|sku|asin|isbn"
+_OTHER_CODE = ".+(sku|asin|isbn)|isbn1[03]|stockcode"
+# Such as "artist id", in one of the first columns. The ids of rows and their circumstances are not.
 _OTHER_ID = (
     f"(?!.*({_USERS}|order|invoice|transaction|session|visit|cart|basket|line|row|record|event"
-    "|review|rating|store|shop|channel|category|brand|parent|type|status|device)).+ id"
+    "|review|rating|store|shop|channel|category|brand|parent|type|status|device|campaign)).+ id"
 )
 _OTHER_TIMES = "birth|release|publi|sign|join|regist|ship|deliver|expir|cancel|delet|refund|return"
 
@@ -51,8 +51,8 @@ ITEM = Role(
     "item_id",
     "item_column",
     (
-        *(_ITEM_ID, _ITEM_CODE, f"({_ITEMS})s?", _OTHER_CODE, f"({_ITEMS})(name|title)"),
-        *(_OTHER_ID, "title"),
+        *(_ITEM_ID, _ITEM_CODE, f"({_ITEMS})s?", f"({_ITEMS})(name|title)|title"),
+        *(_OTHER_CODE, _OTHER_ID),
     ),
     required=True,
 )

@@ -59,6 +59,7 @@ def table(rows, **columns):
         ("payment_status", ["paid", "chargeback"], "ignore_columns"),
         ("quantity", [1, 2, -1], "ignore_columns"),
         ("shipped_at", DAYS, "time_column"),
+        ("wann", [*DAYS, "unknown"], "time_column"),
     ],
 )
 def test_a_column_that_could_change_the_meaning_stops_the_load(

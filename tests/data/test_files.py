@@ -147,6 +147,12 @@ def test_settings_choose_columns_by_name_or_position_or_ignore_them(ratings_of):
     ]
 
 
+def test_the_one_other_id_is_the_item_unless_it_is_the_rows_own(ratings_of):
+    assert ratings_of("userID,artistID\n1,7\n")["item_id"].to_pylist() == [7]
+    with pytest.raises(BadData, match=r"files\.item_column"):
+        ratings_of("user_id,order_id,Artikel\n1,7,8\n")
+
+
 def test_an_id_column_is_preferred_to_a_name(ratings_of):
     ratings = ratings_of("username,user_id,title,movie_id,avg_rating\nann,1,Up,2,4.1\n")
     assert ratings.to_pylist() == [{"user_id": 1, "item_id": 2, "rating": None, "rated_at": None}]
@@ -317,7 +323,7 @@ def test_json_keeps_the_zone_of_a_time_and_the_digits_of_an_id(ratings_of):
 
 
 def test_spaces_belong_to_an_id_only_within_quotes(ratings_of):
-    rows = '" a ", a ,"4 ","x, "" y"\n"a"," 7",3,\n'
+    rows = '" a ",\ta ,"4 ","x, "" y"\n"a"," 7",3,\n'
     for content in (rows, rows.replace(',"', ', "') + '"","","",""\n'):
         ratings = ratings_of("user,item,rating,text\n" + content)
         assert [tuple(r.values())[:3] for r in ratings.to_pylist()] == [

@@ -17,6 +17,7 @@ from recsys.db.transaction import Transaction
 from recsys.progress import stage
 
 ROWS_AT_ONCE = 1 << 17
+FEW_ROWS = 1000
 VALUES = ("rating", "rated_at")
 
 
@@ -39,9 +40,9 @@ def first_ratings(tx: Transaction, ratings: pa.Table) -> Tally:
     return Tally(added=len(ratings))
 
 
-def holds_up_to(tx: Transaction, most: int) -> bool:
-    """Whether no more ratings than that are stored. It counts no further."""
-    beyond = sa.select(sa.literal(1)).select_from(tx.tables.ratings).offset(most).limit(1)
+def holds_up_to(tx: Transaction, most: int, table: str = "ratings") -> bool:
+    """Whether the table has no more rows than that. It counts no further."""
+    beyond = sa.select(sa.literal(1)).select_from(tx.tables[table]).offset(most).limit(1)
     return tx.sql.scalar(beyond) is None
 
 
@@ -147,7 +148,10 @@ def _apply(
     if values := [name for name in rows.column_names if name not in keys]:
         update = table.update().where(same, _replaces(tx, table, incoming, values, contest))
         changed = tx.sql.execute(update.values({v: incoming.c[v] for v in values})).rowcount
-    new = sa.select(*incoming.c[*rows.column_names]).where(~sa.exists().where(same))
+    # Leaving out stored keys first is faster. But Postgres would scan a table that is nearly empty
+    # anew for each row, while the insert makes it grow.
+    unstored = sa.true() if holds_up_to(tx, FEW_ROWS, table.name) else ~sa.exists().where(same)
+    new = sa.select(*incoming.c[*rows.column_names]).where(unstored)
     insert = tx.db.upsert(table).from_select(rows.column_names, new).on_conflict_do_nothing()
     added = tx.sql.execute(insert.execution_options(preserve_rowcount=True)).rowcount
     return Tally(added, changed, len(rows) - added - changed)

@@ -94,7 +94,8 @@ def main():
         folder = given.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         files = {way: apart(save, given.shape, folder, way) for way in given.ways}
         for way, path in files.items() if given.reading else ():
-            print(f"reading  {way:9}{apart(reading, path):6.1f} s", flush=True)
+            best = min(apart(reading, path) for _ in range(2))  # The first may wait for memory.
+            print(f"reading  {way:9}{best:6.1f} s", flush=True)
         for kind in given.databases:
             new = sqlite_database
             if kind == "postgres":

@@ -1,4 +1,4 @@
-"""The chosen columns of an input, as found, and the words in which a refusal names a cell."""
+"""The chosen columns of an input, as found, and the messages that refuse a cell."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -67,7 +67,8 @@ def as_text(values: pa.Array) -> pa.Array:
 def spelled(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
-    return json.dumps(value, ensure_ascii=False, default=str)
+    as_json = isinstance(value, list | dict | bool)
+    return json.dumps(value, ensure_ascii=False, default=str) if as_json else str(value)
 
 
 def exact_integers(text: pa.Array) -> pa.Array | None:
@@ -84,7 +85,7 @@ def exact_integers(text: pa.Array) -> pa.Array | None:
 
 
 def by_chunk(step: Callable[[pa.Array], pa.Array], column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """On every core, and with no whole column for each intermediate value."""
+    """Maps the chunks in parallel, so that no intermediate value fills a whole column."""
     return pa.chunked_array(list(map_blocks(step, column.chunks or [column.combine_chunks()])))
 
 

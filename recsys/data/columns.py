@@ -26,7 +26,7 @@ def plain(name: str) -> str:
 
 @lru_cache(4096)
 def words(name: str) -> str:
-    """The same, as `user id`."""
+    """Splits a name into lower-case words: `userId` becomes `user id`."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name[:200]))
     return " ".join(re.sub(r"\(.*?\)|\[.*?\]|[\W_]", " ", name).casefold().split())
 
@@ -167,7 +167,7 @@ def _looks_like(role: Role, name: str, sample: Sample, found: Mapping[str, str])
 
 
 def _announced_rating(sample: Sample, free: Sequence[str]) -> dict[str, str]:
-    """A column of values, where another says in every row that the row is a rating."""
+    """Takes a column called value as the rating, if another says "rating" in every row."""
     announced = any(all_match("rat(e|ed|ing)|review(ed)?", filled(sample[name])) for name in free)
     values = [name for name in free if plain(name).endswith("value")]
     return {RATING.name: values[0]} if announced and len(values) == 1 else {}

@@ -46,7 +46,7 @@ class Dialect:
         )
 
     def unpadded(self, text: str) -> str:
-        """Without the spaces around each field, unless they are within its quotes."""
+        """Removes the spaces around each field, unless they are within its quotes."""
         mark = re.escape(self.separator[0])
         start, end, space = rf"(?<![^\n{mark}])", rf"(?![^\n{mark}])", rf"[^\S\n{mark}]"
         quoted = r'"[^"]*+(?:""[^"]*+)*+"'
@@ -147,7 +147,7 @@ def _read_irregular(text: str, lines: range, shape: Shape) -> Part:
 
 
 def _read_regular(block: Block, shape: Shape) -> Part | None:
-    """If each line is one full row, and Arrow reads it as `csv` would."""
+    """Returns None unless each line is one full row, and Arrow reads it as `csv` would."""
     utf8, mark, names = block.utf8, shape.dialect.mark, shape.layout.names[: shape.width]
     if mark == _STAND_IN:
         utf8 = utf8.replace(shape.dialect.separator.encode(), mark.encode())

@@ -34,8 +34,9 @@ _AGAINST = (
     "dislike|refund|return|cancell?(ation)?|remove|delete|reject|spam|hide|hidden|un(like|follow)"
     "|fail|void|skipp?|block|chargeback|decline|abandon|hate|negative|flagg?"
 )
-# Words in the names of columns: those that say what happened, and those that cannot.
+# Words in the names of columns: for what happened, for when, and for what cannot matter.
 _HAPPENING = "event|action|status|behaviou?r|interaction|activity|verb|reaction|sentiment"
+_DATES = "date|dat|datum|dt|timestamp"
 _NUMBERS = (
     "id|uuid|key|code|no|nr|number|index|unnamed|sku|isbn|zip|postcode|phone|lat|lon|latitude"
     "|longitude|price|cost|amount|total|subtotal|revenue|discount|tax|taxe|shipping|quantity|qty"
@@ -54,7 +55,10 @@ _FALSE = r"false|f|no|n|0(\.0*)?"
 def check_columns(
     sample: Sample, found: Mapping[str, str], roles: Roles, settings: Choices, origin: str
 ) -> None:
-    """For a table of what users did. Raises if the columns in `found` may tell it wrongly."""
+    """Raises if a chosen column looks wrong, or one that is left out may matter.
+
+    It applies to any kind of table that has users.
+    """
     if USER.name not in found:
         return
     unset = {role.name for role in roles if getattr(settings, role.setting) is None}
@@ -116,19 +120,21 @@ def check_markers(ratings: Counts, cells: Cells) -> None:
 
 
 def _doubt(name: str, sample: Sample, found: Mapping[str, str], wanted: set[str]) -> str | None:
-    """What a column that is left out may mean. `wanted` are the roles that it might fill."""
+    """Why a column that is left out may matter, if it may. `wanted` are the unfilled roles."""
     values, called = filled(sample[name]), words(name)
     if not values:
         return None
-    if (len(values) > 1 or not _has(_AGAINST, words(values[0]))) and any(
-        describes(key, name, sample, found) for key in (USER.name, ITEM.name)
+    all_against = len(values) == 1 and (_has(_AGAINST, words(values[0])) or values[0] == "-1")
+    if not all_against and any(
+        describes(key, name, sample, found) for key in ("user_id", "item_id")
     ):
         return None
     if _tells_what_happened(called, values):
         return "so some rows may be no likes. Keep only the rows that count"
     times = [value for value in values[:100] if all_match(TIME.looks, [value])]
-    if 2 * len(times) > len(values[:100]) and (
-        all_match(DATE, times) or not all_match(TIME.unlike, [called])
+    mostly = 2 * len(times) > len(values[:100])
+    if _has(_DATES, called) or (
+        mostly and (all_match(DATE, times) or not all_match(TIME.unlike, [called]))
     ):
         return "which may be the times. Name it in files.time_column" * (TIME.name in wanted)
     if RATING.name in wanted and _may_be_opinions(name, values, sample, found):
@@ -159,7 +165,7 @@ def _tells_what_happened(called: str, values: list[str]) -> bool:
 def _may_be_opinions(
     name: str, values: list[str], sample: Sample, found: Mapping[str, str]
 ) -> bool:
-    """Numbers, booleans and a few words may be, unless their name or their pattern says not."""
+    """Whether it holds numbers, booleans or a few words that its name does not explain."""
     agreeing = _FALSE if _has(_AGAINST, words(name)) else _TRUE
     if _has(_NUMBERS, words(name)) or all_match(agreeing, values):
         return False

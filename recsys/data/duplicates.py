@@ -1,4 +1,4 @@
-"""Which of several rows for one key counts."""
+"""Keeps one row for each pair of user and item, or for each item."""
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,7 @@ def one_per_pair(ratings: pa.Table) -> pa.Table:
 
 
 def take_one_per_pair(held: list[pa.Table]) -> pa.Table:
-    """The same, of a table that it takes out of `held`, and frees a column at a time."""
+    """Does as `one_per_pair`, but takes the table out of `held` and frees it as it goes."""
     ratings = held.pop()
     if len(ratings) < 2 or _strictly_ascending(ratings["user_id"], ratings["item_id"]):
         return ratings

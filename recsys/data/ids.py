@@ -18,11 +18,12 @@ _CANONICAL_UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 _ANY_UUID = r"^\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
 # Among names, these may be names too.
 _NO_ID = r"(?i)^(-|n/?a|nan|none|null|nil|undefined)$"
+_GROUPED = r"^[1-9]\d{0,2}([,.' \x{a0}\x{202f}]\d{3})+$"
 _TOTAL = r"(?i)^(grand |sub ?)?(total|sum)s?:?$"
 
 
 def with_ids(cells: Cells) -> tuple[Cells, int]:
-    """Without the rows that lack an id, as a guest's order does, and how many they are.
+    """Drops the rows that lack an id, such as a guest's order, and counts them.
 
     A row with no value at all is not counted.
     """
@@ -53,13 +54,13 @@ def _lacking(cells: Cells, role: str) -> pa.ChunkedArray:
 
 
 def _are_numbers_or_uuids(distinct: pa.ChunkedArray) -> bool:
-    """Leaving aside the words that stand for no id."""
+    """Whether all ids are numbers or UUIDs, apart from words such as NULL and Total."""
     others = distinct.filter(pc.invert(pc.match_substring_regex(distinct, f"{_NO_ID}|{_TOTAL}")))
     return bool(len(others)) and _all_match(others, rf"^\d+(\.0+)?$|(?i:{_ANY_UUID})")
 
 
 def read_coded_ids(cells: Cells, role: str) -> Coded:
-    """Each distinct id goes through the rules once."""
+    """Reads the ids as `read_ids` does, but each distinct one only once."""
     ids = Coded.of(cells.table[role]).sorted()  # An id that no row has must have no say.
     with suppress(BadData):
         distinct = replace(cells, table=pa.table({role: ids.distinct}), numbers=())
@@ -96,6 +97,8 @@ def read_ids(cells: Cells, role: str) -> pa.ChunkedArray:
         flaws[r"^\d([.,]\d+E\+\d\d|E\+1\d)$"] = "was rounded by a spreadsheet. Save ids as text."
         flaws[r"^#(N/A|REF!|VALUE!|NAME\?|DIV/0!)$"] = "is a spreadsheet's error. Correct it."
         flaws[r"^:?---[-+]*:?$"] = "is a ruled line, not an id. Remove the row."
+        if _all_match(text, rf"^\d{{1,3}}$|{_GROUPED}") and not _all_match(text, _GROUPED):
+            flaws[_GROUPED] = "has a spreadsheet's thousands separator. Save ids as plain digits."
         if _are_numbers_or_uuids(pa.chunked_array([distinct])):
             flaws[_TOTAL] = "is a word where the others are ids. Remove the row."
     for pattern, problem in flaws.items():

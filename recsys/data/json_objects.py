@@ -47,17 +47,18 @@ def _read_block(block: Block, origin: str) -> Part:
 
 
 def _read_regular(block: Block) -> Part | None:
-    """If each line is one object, each key has one type, and Arrow loses nothing of it."""
+    """Returns None unless each line is one object, each key has one type, and nothing is lost."""
     try:
         # Unless told that it is text, Arrow reads a time, and drops its zone.
-        schema = _texts_in(json.loads(block.utf8[: block.utf8.index(b"\n")]))
+        first = json.loads(block.utf8[: block.utf8.index(b"\n")])
         table = pa.json.read_json(
             pa.py_buffer(block.utf8),
             pa.json.ReadOptions(use_threads=False, block_size=2**25),
-            pa.json.ParseOptions(explicit_schema=pa.schema(schema)),
+            pa.json.ParseOptions(explicit_schema=pa.schema(_texts_in(first))),
         )
     except (ValueError, AttributeError, RecursionError):
         return None
+    table = table.select(list(dict.fromkeys([*first, *table.column_names])))  # as in the file
     columns = {name: values.combine_chunks() for name, values in flattened(table).items()}
     for values in columns.values():
         rounded = pa.types.is_floating(values.type) and pc.max(pc.abs(values)).as_py() >= 1e15
@@ -75,7 +76,7 @@ def _texts_in(record: dict[str, Any]) -> list[tuple[str, pa.DataType]]:
 
 
 def _objects(text: str, line: int, origin: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object, after the number of its first line."""
+    """Yields the number of each object's first line, and its fields as text."""
     start = end = 0
     while (found := _BETWEEN.match(text, end)) and found.end() < len(text):
         line, start = line + text.count("\n", start, found.end()), found.end()

@@ -33,7 +33,7 @@ class Part:
     def of(
         cls, names: Sequence[str], rows: Sequence[Sequence[str | None]], numbers: Sequence[int]
     ) -> "Part":
-        """A short row is filled up."""
+        """Makes a part of rows of text, and fills up those that are short."""
         columns = itertools.chain(itertools.zip_longest(*rows), itertools.repeat([""] * len(rows)))
         arrays = (pa.array(column, pa.string()) for column in columns)
         return cls(dict(zip(names, arrays, strict=False)), numbers)
@@ -57,7 +57,11 @@ class Input:
 def gather(
     given: Input, roles: Roles, settings: FileSettings, rated: Collection[str] = ()
 ) -> tuple[Cells, Sample]:
-    """With `rated`, the sample holds every row, since any may hold a rated id."""
+    """Chooses the columns by the first part, and reads them from all.
+
+    If the whole input then shows a better choice, it is read again. With `rated`, the sample holds
+    every row, since any may hold a rated id.
+    """
 
     def find(samples: Sequence[pa.Table]) -> tuple[dict[str, str], Sample]:
         if not any(map(len, samples)) and not given.typed:

@@ -26,7 +26,7 @@ _DAY = 86_400 * 10**6
 
 
 def read_times(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
-    """The time of day is added where the times are all dates."""
+    """Reads the times, and adds the column with the time of day if they are all dates."""
     if "clock" in cells.headers:
         days = _instants(cells, settings.model_copy(update={"time_zone": "UTC"}))
         if not (days.cast(pa.int64()).fill_null(0).to_numpy() % _DAY).any():
@@ -68,7 +68,7 @@ def _from_timestamps(times: pa.ChunkedArray, settings: FileSettings) -> pa.Chunk
 def _from_numbers(
     cells: Cells, numbers: pa.ChunkedArray, settings: FileSettings
 ) -> pa.ChunkedArray:
-    """Counts from 1970, unless the whole column lies where another spelling puts our times."""
+    """Reads counts from 1970, unless all are years, digits such as 20240314, or Excel's days."""
     if pa.types.is_floating(numbers.type):
         numbers = pc.if_else(pc.is_nan(numbers), None, numbers.cast(pa.float64()))
         cells.refuse_any(_ROLE, pc.greater(pc.abs(numbers), 9e18), _NOT_A_TIME)
@@ -166,7 +166,7 @@ def _on_the_hour(text: pa.Array) -> pa.Array:
 
 
 def _past_the_hour(text: pa.Array) -> pa.Array:
-    """In microseconds; 0 for a value with no clock."""
+    """The minutes and seconds, in microseconds; 0 for a value with no clock."""
     minutes, seconds = (
         pc.replace_substring(pc.utf8_lpad(part.fill_null(""), 1, "0"), ",", ".").cast(pa.float64())
         for part in pc.extract_regex(text, _PAST_THE_HOUR).flatten()

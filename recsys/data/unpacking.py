@@ -70,7 +70,7 @@ class File:
         return self.settings.encoding or (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
     def blocks(self, quoted: bool = False, longest: int = MAX_LINE) -> Iterator[Block]:
-        """With `quoted`, a block goes on to the end of a quoted field that spans lines."""
+        """Yields blocks of whole lines. With `quoted`, no block ends within a quoted field."""
         encoding, line = self.encoding, 1
         self.stream.seek(0)
         lines = io.TextIOWrapper(self.stream, encoding, errors="surrogateescape")

@@ -29,7 +29,7 @@ _YEAR_IN_TITLE = re.compile(r"\(((?:18|19|20)\d\d)(?:\s*[-–]\s*(?:\d{4})?)?\)+
 
 
 def ratings_from(cells: Cells, settings: FileSettings, coded: bool = False) -> pa.Table:
-    """With `coded`, ids may be dictionary-encoded, which saves memory."""
+    """Reads all four columns. With `coded`, ids may be dictionary-encoded, to save memory."""
     users, items = read_ids(cells, "user_id"), read_ids(cells, "item_id")
     values = values_from(cells, settings)
     ratings = values.add_column(0, "user_id", users).add_column(1, "item_id", items)
@@ -54,7 +54,7 @@ def _plain(spelling: str) -> str:
 
 
 def values_from(cells: Cells, settings: FileSettings) -> pa.Table:
-    """`rating` and `rated_at`."""
+    """Reads the columns `rating` and `rated_at`."""
     rows, found = len(cells.table), cells.headers
     ratings = _ratings(cells, settings) if "rating" in found else pa.nulls(rows, "double")
     if settings.unrated:
@@ -129,7 +129,7 @@ def _rating(spelling: str, decimal: str | None) -> float | None:
 
 
 def _tidy(text: str | None) -> str | None:
-    """Accents and spaces as a keyboard types them, and no NUL, which Postgres cannot store."""
+    """Composes accents, makes spaces plain, and drops NUL, which Postgres cannot store."""
     return (
         unicodedata.normalize("NFC", (text or "").replace("\0", "").replace("\xa0", " ")).strip()
         or None

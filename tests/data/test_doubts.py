@@ -42,6 +42,7 @@ def table(rows, **columns):
     ("name", "values", "setting"),
     [
         ("value", [1, -1], "rating_column"),
+        ("value", [-1], "rating_column"),
         ("bewertung", STARS, "rating_column"),
         ("review", STARS, "rating_column"),
         ("points", ["4/5", "1/5"], "rating_column"),
@@ -59,6 +60,7 @@ def table(rows, **columns):
         ("payment_status", ["paid", "chargeback"], "ignore_columns"),
         ("quantity", [1, 2, -1], "ignore_columns"),
         ("shipped_at", DAYS, "time_column"),
+        ("t_dat", [45365, 45366], "time_column"),
         ("wann", [*DAYS, "unknown"], "time_column"),
     ],
 )

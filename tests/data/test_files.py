@@ -147,6 +147,11 @@ def test_settings_choose_columns_by_name_or_position_or_ignore_them(ratings_of):
     ]
 
 
+def test_positions_in_json_follow_the_order_of_its_keys(ratings_of):
+    ratings = ratings_of('{"a": 1, "b": "x"}\n', user_column=1, item_column=2)
+    assert (ratings["user_id"][0].as_py(), ratings["item_id"][0].as_py()) == (1, "x")
+
+
 def test_the_one_other_id_is_the_item_unless_it_is_the_rows_own(ratings_of):
     assert ratings_of("userID,artistID\n1,7\n")["item_id"].to_pylist() == [7]
     with pytest.raises(BadData, match=r"files\.item_column"):
@@ -195,6 +200,7 @@ def test_ids_come_back_as_they_went_in(ratings_of, ids):
         ('user,item,rating,text\n1,2,3,"a\nb"\n3,4,x,\n', 'line 4: rating "x"'),
         (CLEAN + '5,6,"1,234",\n', "files.decimal"),
         (CLEAN + "1.23457E+11,6,1,\n", "line 5: user id .* rounded by a spreadsheet"),
+        (CLEAN.replace("3000", '"3,000"'), "line 4: item id .* thousands separator"),
         (CLEAN + "x" * 256 + ",6,1,\n", "over 255 characters"),
         (CLEAN + "a\0,6,1,\n", r'"a\\x00" holds'),
         ("kunde,artikel\n1,2\n", "no user id .*kunde.* files.user_column"),

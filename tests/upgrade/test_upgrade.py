@@ -80,6 +80,14 @@ def test_after_migrate_every_documented_table_and_view_reads_the_same(released):
                 assert connection.execute(f"SELECT * FROM {name}").fetchall()
 
 
+@pytest.mark.parametrize(("top", "provisional"), [(1, True), (5, False)])
+def test_migrate_frees_a_scale_that_stars_have_outgrown(released, top, provisional):
+    released.sql(f"UPDATE recsys_state SET scale = {top}, scale_is_set = false")
+    released.run("migrate")
+    assert released.one("SELECT scale_is_provisional FROM recsys_state") == provisional
+    assert released.json("load")["scale"]["top"] == 5
+
+
 def test_after_migrate_every_job_works(released):
     site, buyer = released, NEWCOMER + 1
     site.run("migrate")

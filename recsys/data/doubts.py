@@ -21,7 +21,7 @@ from recsys.data.values import Counts, numbers_among
 from recsys.errors import BadData
 
 FEW = 30  # distinct words, beyond which a column is no set of codes
-MANY_RATINGS = 50
+MANY_RATINGS, MANY_ITEMS = 50, 10
 UNRATED_SHARE = 0.1  # of the rows, from which another column may hold their ratings
 
 # What a row's word says: that it counts; that it counts less; that it counts against.
@@ -190,7 +190,9 @@ def _is_an_average(values: list[str], sample: Sample, found: Mapping[str, str]) 
         pairs = set(zip(items, sample[name], strict=True))
         rows = set(zip(items, sample[found[USER.name]], strict=True))
         return len(pairs) == len(set(items)) < len(rows)
-    return describes(ITEM.name, name, sample, found)
+    # People may well agree that a few items are good and a few bad.
+    verdicts = len(values) == 2 and len(set(items)) < MANY_ITEMS
+    return not verdicts and describes(ITEM.name, name, sample, found)
 
 
 def _any_of(stems: str = f"{_FOR}|{_LESS}|{_AGAINST}") -> str:

@@ -189,6 +189,11 @@ def test_an_items_average_is_not_taken_for_ratings(ratings_of, rows, step):
     assert ratings_of(content, rating_column="")["rating"].null_count == rows
 
 
+def test_everyone_may_agree_on_a_few_items(ratings_of):
+    content = "user,item,rating\n" + "".join(f"{user},1,5\n{user},2,1\n" for user in range(40))
+    assert len(ratings_of(content)) == 80
+
+
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(st.text("bcfjqxz", min_size=3, max_size=8), st.sampled_from([STARS, [1, 0], [True, False]]))
 def test_under_no_name_do_bad_ratings_become_likes(ratings_of, name, values):

@@ -72,6 +72,8 @@ def summary(loaded: "Loaded") -> Iterator[str]:
         yield f"Rows of forgotten users, left out: {loaded.forgotten:,}."
     if loaded.skipped:
         yield f"Rows that lack an id, left out: {loaded.skipped:,}."
+    for bad in loaded.bad_rows:
+        yield f"Bad rows, left out: {bad.count:,}. The first is in {bad.example}"
     if loaded.unrated:
         yield f"Rows without a rating, each counted as a like: {loaded.unrated:,}."
     if loaded.rated_items:

@@ -26,8 +26,8 @@ def _gauges(status: "Status | None") -> Iterator[tuple[str, str, dict[str, float
     if status is None:
         return
     yield "users_waiting", "Users who have changed since their list.", {"": status.users_waiting}
-    left_out = {"": sum(status.rows_left_out.values())}
-    yield "rows_left_out", "Bad rows of the source, which the mirror left out.", left_out
+    left_out = sum(status.rows_left_out.values())
+    yield "rows_left_out", "Bad rows of the source, which the mirror left out.", {"": left_out}
     if failure := status.last_failure:
         started = {"": failure.started_at.timestamp()}
         yield "last_failure_timestamp_seconds", "When the last bad run started.", started

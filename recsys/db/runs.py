@@ -87,7 +87,7 @@ class Runs(Verbs):
         """
         c, found, newest = self._records.c, [], self.tx.state.live_run_id() or 0
         ratings = sa.func.coalesce(c.accepted_ratings, c.ratings).label("ratings")
-        runs = sa.select(*(column for column in c if column is not c.ratings), ratings)
+        runs: Any = sa.select(*(column for column in c if column is not c.ratings), ratings)
         runs = runs.where(c.status == "published", c.run_id <= newest)
         for run in self.sql.execute(runs.order_by(c.run_id.desc()).limit(most)).all():
             found.append(run)

@@ -10,7 +10,6 @@ import pyarrow as pa
 from recsys.compute.blocks import threads
 from recsys.data.account import distinct_ids, understood
 from recsys.data.cells import quote
-from recsys.data.differences import differences
 from recsys.data.duplicates import one_per_item, take_one_per_pair
 from recsys.data.ids import as_id_type, infer_id_type
 from recsys.data.movielens import read_movielens
@@ -18,15 +17,9 @@ from recsys.data.reading import Read, Rows, read_items, read_ratings
 from recsys.data.values import Counts
 from recsys.db import inputs
 from recsys.db.merging import (
-    Tally,
-    delete_ratings,
-    first_ratings,
-    holds_up_to,
     merge_items,
-    merge_ratings,
 )
 from recsys.db.store import has_schema, loading, open_store
-from recsys.db.transaction import Transaction
 from recsys.errors import BadData, BadSettings
 from recsys.pipelines.intake.settling import on_scale, settle_scale
 from recsys.pipelines.intake.transaction import (
@@ -35,12 +28,12 @@ from recsys.pipelines.intake.transaction import (
     finish,
     in_id_types,
     nothing_loaded,
+    write_ratings,
 )
 from recsys.progress import stage
 from recsys.settings import Settings
 from recsys.settings.section import IdType
 
-MUCH = 5  # times as many stored ratings as given ones
 FEW_ITEMS = 10  # that fewer have none in common says nothing
 
 
@@ -124,7 +117,7 @@ def _merge(
             ratings = take_one_per_pair([in_id_types(tx, given.pop("ratings"))])
             distinct, ratings = len(ratings), inputs.without_users(ratings, known)
             kept, unrated = len(ratings), ratings["rating"].null_count
-            ratings_tally = _write_ratings(tx, ratings, replace, created)
+            ratings_tally = write_ratings(tx, ratings, replace, created)
         if "items" in given:
             items = one_per_item(in_id_types(tx, given["items"]))
             items_tally = merge_items(tx, items, replace)
@@ -151,20 +144,3 @@ def _refuse_strangers(settings: Settings, rated: pa.Array, items: pa.Table) -> N
             f" and its own such as {quote(items['item_id'][0])}. Name the column that the ratings"
             " refer to in files.catalogue_id_column; naming the present one accepts it."
         )
-
-
-def _write_ratings(tx: Transaction, ratings: pa.Table, replace: bool, created: bool) -> Tally:
-    """A file that is much of the table is mostly the same as it, and comparing the two here
-    takes a fraction of the time that the database would."""
-    if created:
-        return first_ratings(tx, ratings)
-    if not len(ratings) or not holds_up_to(tx, MUCH * len(ratings)):
-        return merge_ratings(tx, ratings, overwrite=replace, delete=replace)
-    with stage("Comparing with the stored ratings"):
-        stored = tx.inputs.ratings()
-        differs, lacking = differences(ratings, stored)
-        del stored
-    deleted = delete_ratings(tx, lacking) if replace else 0
-    written = merge_ratings(tx, ratings.filter(differs), overwrite=replace)
-    unchanged = len(ratings) - written.added - written.changed
-    return Tally(written.added, written.changed, unchanged, deleted)

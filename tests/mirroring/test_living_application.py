@@ -1,5 +1,6 @@
 """The source changes by day, as an application's tables do."""
 
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -84,6 +85,21 @@ def test_refresh_follows_the_products(store):
     store.add("reviews", (900, renamed, 5, "2026-06-01T00:00:00Z"))
     assert "load --force" in site.refuses("refresh", code=65)
     assert renamed in shown(store) and len(site.list_of(900)) == 50
+
+
+def test_after_any_changes_just_the_sold_out_and_the_deleted_are_blocked(store):
+    train(store)
+    chance, skus = random.Random(2), store.site.list_of(1)[:6]
+    sold_out = dict.fromkeys(skus, False)  # None for one that is deleted
+    for _ in range(8):
+        for sku in chance.sample(skus, 2):
+            sold_out[sku] = chance.choice([None, False, True])
+            store.home.sql("DELETE FROM products WHERE sku = ?", sku)
+            if sold_out[sku] is not None:
+                store.add("products", (sku, "A", "B", sold_out[sku]))
+        store.site.run(chance.choice(["refresh", "refresh", "load"]))
+        blocked = set(store.site.column("SELECT item_id FROM blocked_items"))
+        assert blocked == {sku for sku in skus if sold_out[sku] is not False}
 
 
 def test_an_idle_refresh_loads_no_numeric_library_and_a_busy_one_runs_no_ddl(store):
@@ -184,7 +200,7 @@ def test_a_few_bad_rows_are_left_out_and_shown_but_many_stop_the_mirror(store, r
     assert site.one("SELECT count(*) FROM items WHERE item_id = 'p1'") == 1
     assert sorted(site.json("status")["rows_left_out"].values()) == [1, 3]
     assert "products, left out: 1." in site.run("status").stdout
-    assert '"20245-' in site.json("load", "--dry-run")["bad_rows"][0]["example"]
+    assert '"20245-' in site.run("load", "--dry-run").stdout
     store.add("reviews", (900, "p1", 5, "2026-06-01"), (900, "\t", 5, "2026-06-01"))
     site.run("refresh")
     assert len(site.list_of(900)) == 50

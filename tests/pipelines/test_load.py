@@ -80,7 +80,7 @@ PAIRS = st.dictionaries(
 @pytest.mark.parametrize("spell", [int, "id {}".format])
 @pytest.mark.parametrize("much", [0, 99], ids=["in the database", "in memory"])
 def test_a_load_writes_just_what_differs_wherever_it_compares(site, spell, much, monkeypatch):
-    monkeypatch.setattr("recsys.pipelines.load.MUCH", much)
+    monkeypatch.setattr("recsys.pipelines.intake.transaction.MUCH", much)
     stored = {}
 
     def wins(new, old):

@@ -29,9 +29,13 @@ class Case:
     arrived: pd.DataFrame | None = None  # after training
 
 
-def read(name):
+def files_of(name):
     path = Path(name) if Path(name).exists() else download(name, progress=True)
-    ratings, _ = read_movielens(path, recsys.Settings().files)
+    return read_movielens(path, recsys.Settings().files)
+
+
+def read(name):
+    ratings, _ = files_of(name)
     table = decoded(ratings.rows).to_pandas()
     table["like"] = table.rating >= 0.8 * infer_scale(ratings.counts)
     return table.sample(frac=1, random_state=0, ignore_index=True)
@@ -57,6 +61,8 @@ def interrupted(known, later):
 def cases_of(table):
     fifth, untimed = len(table) // 5, table.drop(columns="rated_at")
     yield "random", [returning(untimed[fifth:], untimed[:fifth])]
+
+    yield "taste", [returning(table[fifth:], table[:fifth])]
 
     items = table.groupby("item_id").item_id
     kept = items.cumcount() < (0.75 * items.transform("size")).round()
@@ -87,15 +93,21 @@ def histories(case):
     return everything[everything.user_id.isin(case.wanted.index)]
 
 
-def ours(case):
-    fitted, scores = recsys.fit(case.known.drop(columns="like")), {}
+def ours(case, movies):
+    fitted, scores = (
+        recsys.fit(
+            case.known.drop(columns="like"), items=movies[movies.item_id.isin(case.known.item_id)]
+        ),
+        {},
+    )
     for model in ("blend", "lfm", "user2vec"):
         if case.arrived is None:
             lists = fitted.recommend(case.wanted.index, model=model)
         else:
             lists = fitted.recommend_from(histories(case).drop(columns="like"), model=model)
         scores[model] = ndcg(lists, case.wanted)
-    return pd.DataFrame(scores)
+    tops = fitted.recommend().item_id.value_counts()
+    return pd.DataFrame(scores).assign(commonest=tops.iloc[0] / case.known.user_id.nunique())
 
 
 def als(case):
@@ -128,13 +140,16 @@ def als(case):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=["ml-100k", "ml-latest-small", "ml-1m"])
-    parser.add_argument("--splits", nargs="*", default=["random", "quarter", "nightly", "fresh"])
+    parser.add_argument(
+        "--splits", nargs="*", default=["random", "taste", "quarter", "nightly", "fresh"]
+    )
     parser.add_argument("--als", action="store_true")
     options = parser.parse_args()
     for name in options.sets:
+        movies = files_of(name)[1].rows.to_pandas()
         for split, cases in cases_of(read(name)):
             if split in options.splits:
-                scores = pd.concat(map(ours, cases))
+                scores = pd.concat(ours(case, movies) for case in cases)
                 figures = {**scores.mean(), "error": scores.blend.sem()}
                 if options.als:
                     figures["tuned ALS"] = pd.concat(map(als, cases)).mean().max()

@@ -6,9 +6,23 @@ import typer
 import recsys
 
 from .job import Job, Models, command
-from .tables import Table
+from .tables import Table, measured
 
-METRICS = ["ndcg", "precision", "recall", "hit_rate", "map", "coverage", "novelty"]
+METRICS = [
+    "ndcg",
+    "precision",
+    "recall",
+    "hit_rate",
+    "map",
+    "coverage",
+    "novelty",
+    "overlap",
+    "commonest",
+]
+LEGEND = (
+    "± is a standard error. overlap is the share of a list that two users have in common, and"
+    " commonest the share of lists that hold the most listed item: lower is more personal."
+)
 
 
 @command
@@ -24,10 +38,12 @@ def evaluate(
 ) -> None:
     """Compare models and baselines on held-out ratings. Publishes nothing."""
     metrics = recsys.evaluate(split=split, k=k, settings=job.settings(models=models))
-    tables = []
-    for name, rows in metrics.groupby("split", sort=False):
-        wide = rows.pivot_table("value", "model", "metric")[METRICS]
-        wide.insert(1, "±", rows[rows["metric"] == "ndcg"].set_index("model")["error"])
-        records = wide.sort_values("ndcg", ascending=False).reset_index().to_dict("records")
+    figures, tables = json.loads(metrics.to_json(orient="records")), []
+    found = {(f["split"], f["model"], f["metric"]): f for f in figures}
+    for name, rows in metrics.query("metric == 'ndcg'").groupby("split", sort=False):
+        records = [
+            {"model": model} | {m: measured(found.get((name, model, m))) for m in METRICS}
+            for model in rows.sort_values("value", ascending=False)["model"]
+        ]
         tables.append(Table(f"{name}: the top {k}, over {rows['users'].max():,} users", records))
-    job.report(json.loads(metrics.to_json(orient="records")), *tables)
+    job.report(figures, *tables, LEGEND)

@@ -1,7 +1,7 @@
 import recsys
 
 from .job import Count, Job, command
-from .tables import Table
+from .tables import Table, measured
 
 
 @command
@@ -18,9 +18,11 @@ def runs(job: Job, n: Count = 20) -> None:
             and round((run.finished_at - run.started_at).total_seconds()),
             "ratings": run.ratings,
             "model": run.served_model,
-            "nDCG@10": run.ndcg().get("nightly", run.ndcg().get("random")),
+            "nDCG@10": measured(judged),
+            "users judged": judged and judged["users"],
             "error": run.error,
         }
         for run in history
+        for judged in [run.figure("nightly", "ndcg") or run.figure("random", "ndcg")]
     ]
     job.report(history, Table("Runs", rows))

@@ -11,7 +11,7 @@ from recsys.errors import Failing, NoLiveRun, RecsysError, Stale
 
 from . import prometheus
 from .job import Job, command
-from .train import summary
+from .train import EMPTY, summary
 
 if TYPE_CHECKING:
     from recsys.pipelines.history import Status
@@ -67,6 +67,8 @@ def _problem(found: "Status") -> RecsysError | None:
         return Stale(f"The live run is {_age(found)} old. Check that `recsys train` runs.")
     if found.health == "failing" and (run := found.last_failure):
         return Failing(f"Run {run.run_id} ended as {run.status}. {run.error}")
+    if found.health == "empty":
+        return Failing(f"The live run's lists are empty: {EMPTY}")
     return None
 
 

@@ -24,6 +24,13 @@ def named(item_id: object, title: str | None) -> str:
     return "" if item_id is None else title or f"item {item_id}"
 
 
+def measured(figure: Mapping[str, Any] | None) -> str:
+    """A row of `run_metrics`, with its standard error."""
+    if figure is None:
+        return ""
+    return f"{figure['value']:.3f}" + (f" ±{figure['error']:.3f}" if figure["error"] else "")
+
+
 def print_all(parts: Iterable[str | Table]) -> None:
     from rich import box, console, table, text
 

@@ -6,9 +6,16 @@ import typer
 import recsys
 
 from .job import Job, Models, command
+from .tables import measured
 
 if TYPE_CHECKING:
     from recsys.pipelines.history import Run
+
+EMPTY = (
+    "every item is rated, hidden or blocked for those users. Add items, unblock some, or set"
+    " repeats = true."
+)
+FEW_USERS = 30
 
 
 @command
@@ -36,6 +43,21 @@ def summary(run: "Run") -> Iterator[str]:
         f"Run {run.run_id} is live: {run.served_model} lists for {run.users:,} users,"
         f" from {run.ratings:,} ratings of {run.items:,} items."
     )
-    popular = run.ndcg("popular")
-    for split, value in run.ndcg().items():
-        yield f"Held-out nDCG@10, {split}: {value:.3f} (popularity: {popular[split]:.3f})."
+    if run.empty_share:
+        yield f"{run.empty_share:.0%} of the lists are empty: {EMPTY}"
+    for split in run.ndcg():
+        own, popular = run.figure(split, "ndcg"), run.figure(split, "ndcg", "popular")
+        users = own["users"] if own else 0
+        yield (
+            f"Held-out nDCG@10, {split}: {measured(own)} over {users:,} users"
+            f" (popularity: {measured(popular)}){', too few to tell' * (users < FEW_USERS)}."
+        )
+    if not run.ndcg():
+        yield "There are too few ratings to check the lists on."
+    overlap, commonest = (run.figure("published", name) for name in ("overlap", "commonest"))
+    if overlap and run.empty_share < 1:
+        yield (
+            f"Share of a top 10 that two users have in common: {measured(overlap)}. Of top 10s"
+            f" that hold the commonest item: {measured(commonest)}."
+            f" Over {overlap['users']:,} users."
+        )

@@ -55,6 +55,8 @@ def converted(old: bytes) -> bytes:
     new = io.BytesIO()
     np.save(new, np.frombuffer(json.dumps(description.nodes).encode(), np.uint8))
     new.write(stream.read())
+    for array in description.new_arrays:
+        np.save(new, array)
     new.write(zlib.crc32(new.getbuffer()).to_bytes(4))
     return new.getvalue()
 
@@ -63,19 +65,27 @@ class Description:
     """A list of nodes, which refer to earlier ones by their place."""
 
     def __init__(self, nodes: list[Any]) -> None:
-        self.nodes = nodes
+        self.nodes, self.new_arrays = nodes, list[np.ndarray]()
 
     def add_run(self) -> None:
         run = self._fields(-1)
         scale, nightly = self._fields(run.pop("scale")), self._fields(run["nightly"])
         inputs = {name: self._input(at) for name, at in self._entries(nightly["scorers"]).items()}
-        lists = {name: self._list(run.pop(name)) for name in ("nightly", "fresh")}
+        served = self._list(self._fields(run.pop("nightly")), self._fields(run.pop("fresh")))
+        # A clock of one moment is enough to tell who has just rated.
+        traits = self._object(
+            "traits/1",
+            moments=self._array(np.array([self.nodes[run.pop("newest")][1]], np.float64)),
+            marks=self._array(np.zeros(1)),
+            debuts=self._array(np.ones(len(self.nodes[run["items"]][1]), np.float32)),
+        )
         blend = self._object(
             "blend/1",
             inputs=self._mapping(inputs),
             models=nightly["models"],
             popular=nightly["popular"],
-            lists=self._mapping(lists),
+            lists=self._mapping({"recommendations": served}),
+            traits=traits,
         )
         self._object("run/1", **run, **scale, blend=blend)
 
@@ -99,12 +109,28 @@ class Description:
             own_list=self._plain(True),
         )
 
-    def _list(self, blend: int) -> int:
-        fields = self._fields(blend)
-        models = [self.nodes[at][1] for at in self.nodes[fields["models"]][1]]
-        sole = self.nodes[fields["instead"]][1] or (models[0] if len(models) == 1 else None)
-        weights = self._mapping({sole: self._plain(1.0)}) if sole else fields["weights"]
-        return self._object("list/1", weights=weights, rerankers=self._add("tuple", []))
+    def _list(self, nightly: dict[str, int], fresh: dict[str, int]) -> int:
+        """The two sets of weights become one, and a shift for users who have just rated."""
+        models = [self.nodes[at][1] for at in self.nodes[nightly["models"]][1]]
+        sole = self.nodes[nightly["instead"]][1] or (models[0] if len(models) == 1 else None)
+        weights, shifts = (
+            self._mapping({sole: self._plain(1.0)}) if sole else nightly["weights"],
+            {},
+        )
+        if not sole:
+            before, after = (self._entries(blend["weights"]) for blend in (nightly, fresh))
+            steps = {n: self.nodes[after[n]][1] - self.nodes[at][1] for n, at in before.items()}
+            shifts["fresh"] = self._mapping({n: self._plain(step) for n, step in steps.items()})
+        return self._object(
+            "list/1",
+            weights=weights,
+            rerankers=self._add("tuple", []),
+            shifts=self._mapping(shifts),
+        )
+
+    def _array(self, array: np.ndarray) -> int:
+        self.new_arrays.append(array)
+        return self._add("array", sum(node[0] == "array" for node in self.nodes))
 
     def _fields(self, at: int) -> dict[str, int]:
         return dict(self.nodes[at][2])

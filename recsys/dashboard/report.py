@@ -22,6 +22,7 @@ BECAUSE = {"similar_users": "Liked by other fans of", "next": "Often comes after
 SPLITS = {
     "nightly": "Users who came back later",
     "fresh": "Users who had just rated something",
+    "taste": "Older likes of all users, held out at random",
     "random": "Likes held out at random",
 }
 # Each is a class of report.css.
@@ -86,7 +87,7 @@ def _derived(facts: Facts) -> dict[str, Any]:
     """Picks and arranges rows. Every figure comes from the views."""
     live_id = facts.live["run_id"]
     scores = [row for row in facts.quality if row["run_id"] == live_id]
-    split = next((row["split"] for row in scores if row["split"] != "fresh"), "fresh")
+    split = next((row["split"] for row in scores if row["split"] in ("nightly", "random")), "taste")
     main = [row for row in scores if row["split"] == split]
     main.sort(key=lambda row: row["role"] != "served")  # the first line is drawn on top
     trend: dict[str, dict[int, float | None]] = {row["model"]: {} for row in main}

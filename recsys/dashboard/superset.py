@@ -17,7 +17,7 @@ Config = dict[str, Any]
 NAMESPACE = uuid.UUID("5d0c8a1e-7b52-4f0e-9a53-6a1f4c2be8d7")
 FILTERS: dict[str, Config] = {
     "live": {"subject": "is_live", "operator": "==", "comparator": True},
-    "later": {"subject": "split", "operator": "!=", "comparator": "fresh"},
+    "later": {"subject": "split", "operator": "IN", "comparator": ["nightly", "random"]},
     "first": {"subject": "rank", "operator": "==", "comparator": 1},
 }
 OWN_KEYS = ("name", "about", "width", "view", "values", "only")

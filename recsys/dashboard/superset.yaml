@@ -3,7 +3,7 @@
 # Of a chart's keys, superset.py reads these; all others go to Superset as they are:
 #   name, about, width, view   view: the name after `dashboard_`
 #   values                     label: column. Each point of a chart is one row of its view
-#   only                       live: the live run. later: not the `fresh` split. first: rank 1
+#   only                       live: the live run. later: `nightly` or `random`. first: rank 1
 
 styles:
   number: &number

@@ -1,4 +1,4 @@
-"""Age, measured as the share of all ratings that came later.
+"""Age, measured as the share of all ratings that came later, each as much as it counts.
 
 One half-life then suits a busy site and a quiet one, and no stray date can shift it.
 """
@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.compute.arrays import Doubles, Seconds
-from recsys.dataset.interactions import Interactions
+from recsys.compute.arrays import Doubles, Floats, Seconds
 
 # Marks are closest among the newest ratings, where half-lives are short.
 MARKS = np.concatenate([np.geomspace(1, 1e-4, 400), [0]])
@@ -20,12 +19,16 @@ class Clock:
     marks: Doubles  # the age at each
 
     @classmethod
-    def of(cls, ratings: Interactions) -> "Clock":
-        sample = ratings.times[:: len(ratings) // 200_000 + 1]
-        known = np.sort(sample[sample > 0])
-        moments = np.unique(known[((1 - MARKS) * (len(known) - 1)).astype(int)])
-        later = len(known) - np.searchsorted(known, moments, "right")
-        return cls(moments.astype(np.float64), later / len(known))
+    def of(cls, times: Seconds, weights: Floats) -> "Clock":
+        sample = np.arange(0, len(times), len(times) // 200_000 + 1)
+        sample = sample[times[sample] > 0]
+        sample = sample[np.argsort(times[sample])]
+        known, passed = times[sample], np.cumsum(weights[sample], dtype=np.float64)
+        passed /= passed[-1]
+        moments = np.unique(known[np.searchsorted(passed, 1 - MARKS)])
+        return cls(
+            moments.astype(np.float64), 1 - passed[np.searchsorted(known, moments, "right") - 1]
+        )
 
     def ages(self, times: Seconds | Doubles) -> Doubles:
         """An unknown time counts as the oldest."""

@@ -10,10 +10,12 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from propcache import cached_property
 
-from recsys.compute.arrays import Flags, Floats, Ints, Seconds, ranges, starts_of
+from recsys.compute.arrays import Doubles, Flags, Floats, Ints, Seconds, ranges, starts_of
 from recsys.compute.blocks import map_blocks
 from recsys.compute.kernels import kernel
+from recsys.dataset import influence
 from recsys.dataset.catalogue import Catalogue
+from recsys.dataset.clock import Clock
 from recsys.dataset.grouping import by_user, count_each
 from recsys.dataset.scale import Scale
 from recsys.errors import BadData
@@ -62,6 +64,29 @@ class Interactions:
         return ~(self.values < np.float32(self.scale.like_threshold))
 
     @cached_property
+    def warmth(self) -> Floats:
+        """For each entry: 1 for a like, falling through 0 at the scale's middle to −1."""
+        threshold = self.scale.like_threshold
+        width = max((threshold - self.scale.top / 5) / 2, 1e-6 * self.scale.top)
+        warmth: Floats = np.fmin((self.values - np.float32(threshold)) / np.float32(width), 0)
+        warmth += 1
+        return np.maximum(warmth, -1, out=warmth)
+
+    @cached_property
+    def influence(self) -> Floats:
+        """For each entry, how much it counts in the clock, the trends and the links."""
+        return influence.influence(self.starts, self.times)
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock.of(self.times, self.influence)
+
+    @cached_property
+    def debuts(self) -> Seconds:
+        """The time of each item's first rating; 0 for none."""
+        return _debuts(self.columns, self.times, len(self.items))
+
+    @cached_property
     def timed(self) -> bool:
         """Whether most ratings have a time, and the times put them in an order."""
         sample = self.times[:: len(self) // 100_000 + 1]
@@ -101,6 +126,13 @@ class Interactions:
     def averages(self) -> Floats:
         """Each item's mean rating; NaN for one that has none."""
         return _averages(self.columns, self.values, len(self.items))
+
+    def per_item(self, per_entry: Floats) -> Doubles:
+        """The sum for each item."""
+        return _sums(self.columns, per_entry, len(self.items))
+
+    def count_in_rows(self, entries: Flags) -> Ints:
+        return _count_in_rows(self.starts, entries)
 
     def per_entry(self, per_user: NDArray[Any]) -> NDArray[Any]:
         return np.repeat(per_user, self.sizes)
@@ -146,6 +178,17 @@ class Interactions:
         enough = np.searchsorted(np.cumsum(np.diff(self.likes.indptr)[order]), likes)
         return self.rows(np.sort(order[: enough + 1]))
 
+    def trusted(self) -> "Interactions":
+        """What models learn from: no crawler's ratings, and no likes that push an item."""
+        crawlers, known = influence.crawlers(self.sizes), self
+        if crawlers.any():
+            known = self.keep(self.per_entry(~crawlers))
+        if known.timed:
+            since = known.clock.time_at(min(1 / 8, 1_000_000 / len(known)))
+            pushed = influence.pushed(known.starts, known.columns, known.times, known.liked, since)
+            known = known.keep(~pushed) if pushed.any() else known
+        return known if known.liked.any() else self
+
     def without_times(self) -> "Interactions":
         return replace(self, times=np.zeros_like(self.times))
 
@@ -161,7 +204,7 @@ class Interactions:
         )
 
     def _starts_among(self, entries: Flags) -> Ints:
-        return starts_of(_count_in_rows(self.starts, entries))
+        return starts_of(self.count_in_rows(entries))
 
 
 def places_of(known: pd.Index, ids: pd.Index) -> Ints:
@@ -180,6 +223,23 @@ def _averages(positions: Ints, values: Floats, size: int) -> Floats:
             sums[position] += values[k]
             counts[position] += 1
     return (sums / counts).astype(np.float32)
+
+
+@kernel
+def _sums(positions: Ints, values: Floats, size: int) -> Doubles:
+    sums = np.zeros(size)
+    for k, position in enumerate(positions):
+        sums[position] += values[k]
+    return sums
+
+
+@kernel
+def _debuts(columns: Ints, times: Seconds, items: int) -> Seconds:
+    first = np.zeros(items, np.uint32)
+    for k in range(len(columns)):
+        if times[k] > 0 and (first[columns[k]] == 0 or times[k] < first[columns[k]]):
+            first[columns[k]] = times[k]
+    return first
 
 
 @kernel

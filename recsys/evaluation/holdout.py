@@ -1,4 +1,4 @@
-"""Sets ratings aside, and turns them into cases: a history, and the likes that followed it."""
+"""Sets ratings aside, and turns them into cases: a history, and the likes kept from it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys.compute.arrays import Flags, Ints, among_rows, ranges
-from recsys.dataset.clock import Clock
+from recsys.dataset.influence import influence
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData
 
@@ -16,6 +16,7 @@ Split = Literal["time", "random"]
 SHARE = 1 / 8
 MOST_HELD = 400_000
 FRESH_HORIZON = 5  # a fresh list is judged on the user's next five ratings
+TASTE_USERS, TASTE_SHARE = 6000, 0.1
 
 
 @dataclass(frozen=True)
@@ -41,34 +42,40 @@ class HoldOut:
 
     ratings: Interactions
     past: Interactions
-    held: Flags  # for each entry of `ratings`
+    later: Flags  # for each entry of `ratings`: held out as one of the newest
+    scattered: Flags  # held out at random
     split: Split
 
     @property
     def moments(self) -> tuple[str, ...]:
-        return ("nightly", "fresh") if self.split == "time" else ("random",)
+        return ("nightly", "fresh", "taste") if self.split == "time" else ("random",)
 
-    def users(self) -> Ints:
+    def users(self, moment: str) -> Ints:
         """Those with a held-out rating, in random order."""
-        affected = np.flatnonzero(self.ratings.sizes > self.past.sizes).astype(np.int32)
-        return np.random.default_rng(1).permutation(affected)
+        affected = np.flatnonzero(self.ratings.count_in_rows(self._held(moment)))
+        return np.random.default_rng(1).permutation(affected.astype(np.int32))
 
     def cases(self, moment: str, users: Ints, most: int, draws: int = 1) -> Cases:
         """At most `most` cases of these users. Each can yield up to `draws` fresh ones."""
-        cases = self._fresh(users, most, draws) if moment == "fresh" else self._later(users, most)
+        if moment == "fresh":
+            cases = self._fresh(users, most, draws)
+        else:  # users whom the past knows, and all their held-out likes
+            users = users[self.past.sizes[users] > 0][: 4 * most]
+            whole = self.ratings.rows(users)
+            entries = ranges(self.ratings.starts[users], whole.sizes)
+            held = self._held(moment)[entries]
+            cases = Cases(
+                whole.keep(~(held | self.later[entries])), whole.keep(held & whole.liked), users
+            )
         return cases.rows(np.flatnonzero(cases.wanted.sizes)[:most])
 
-    def _later(self, users: Ints, most: int) -> Cases:
-        """Users whom the past knows, and all their held-out likes."""
-        users = users[self.past.sizes[users] > 0][: 4 * most]
-        whole = self.ratings.rows(users)
-        held = self.held[ranges(self.ratings.starts[users], whole.sizes)]
-        return Cases(whole.keep(~held), whole.keep(held & whole.liked), users)
+    def _held(self, moment: str) -> Flags:
+        return self.later if moment in ("nightly", "fresh") else self.scattered
 
     def _fresh(self, users: Ints, most: int, draws: int) -> Cases:
         """Users interrupted at random after some of their held-out ratings."""
         users = users[: 2 * most]
-        room = (self.ratings.sizes - self.past.sizes)[users] - 1
+        room = self.ratings.count_in_rows(self.later)[users] - 1
         draws = int(np.clip(most // max(len(users), 1), 1, draws))
         repeats = np.minimum(-(-room // FRESH_HORIZON), draws)
         users, room = np.repeat(users, repeats), np.repeat(room, repeats)
@@ -79,17 +86,32 @@ class HoldOut:
 
 
 def hold_out(ratings: Interactions, split: Split | None = None, share: float = SHARE) -> HoldOut:
-    """The newest ratings where there are times, else a random share. On large data, fewer."""
-    share = min(share, MOST_HELD / len(ratings))
+    """Where there are times, the newest ratings and a few older ones; else a random share."""
+    share, random = min(share, MOST_HELD / len(ratings)), np.random.default_rng(len(ratings))
     if split == "time" and not ratings.timed:
         raise BadData(
             "A split by time needs over half of the ratings to have times that differ, from 1971"
             " to tomorrow. Use --split random."
         )
     if split != "random" and ratings.timed:
-        held = ratings.times > Clock.of(ratings).time_at(share)
-        past = ratings.keep(~held)
-        if split == "time" or (past.timed and held.any()):
-            return HoldOut(ratings, past, held, "time")
-    held = np.random.default_rng(len(ratings)).random(len(ratings), np.float32) < share
-    return HoldOut(ratings, ratings.keep(~held), held, "random")
+        held = _by_time(ratings, ratings.clock.time_at(share), random)
+        if split == "time" or (held.past.timed and held.later.any()):
+            return held
+    scattered = random.random(len(ratings), np.float32) < share
+    return HoldOut(ratings, ratings.keep(~scattered), np.zeros_like(scattered), scattered, "random")
+
+
+def _by_time(ratings: Interactions, cut: int, random: np.random.Generator) -> HoldOut:
+    later = ratings.times > cut
+    users = random.permutation(np.flatnonzero(ratings.sizes >= 5))[:TASTE_USERS]
+    entries, scattered = ranges(ratings.starts[users], ratings.sizes[users]), np.zeros_like(later)
+    scattered[entries] = (random.random(len(entries)) < TASTE_SHARE) & ~later[entries]
+    # A crowd is held out only as far as it counts, or it would decide every weight and metric.
+    held = np.flatnonzero(later | scattered)
+    crowd = influence(ratings.starts, ratings.times, of_accounts=False)[held]
+    surplus = held[random.random(len(held)) >= crowd]
+    if len(surplus) > len(held) / 100:
+        kept = np.ones(len(ratings), bool)
+        kept[surplus] = False
+        ratings, later, scattered = ratings.keep(kept), later[kept], scattered[kept]
+    return HoldOut(ratings, ratings.keep(~(later | scattered)), later, scattered, "time")

@@ -37,13 +37,13 @@ def examples_for(blend: Blend, cases: Cases) -> list[Examples]:
     """A user with several cases counts for more than one with a single case, but not in full."""
     importance = np.bincount(cases.owners)[cases.owners] ** -0.5
     every_input, examples, done = ListSpec(dict.fromkeys(blend.inputs, 0.0)), [], 0
-    for found in recommend(
-        blend, _request(cases), USUAL_LENGTH, lambda b: b.candidates(every_input)
+    for found, traits in recommend(
+        blend, _request(cases), USUAL_LENGTH, lambda b: (b.candidates(every_input), b.traits)
     ):
         block = slice(done, done := done + len(found.items))
         hits, wanted = cases.rows(block).hits(found.items), cases.wanted.sizes[block]
         reached = np.sqrt(hits.sum(axis=1) / wanted)  # one hit of many likes tells little
-        examples.append(Examples.of(found, hits, importance[block] * reached))
+        examples.append(Examples.of(found, traits, hits, importance[block] * reached))
     return examples
 
 

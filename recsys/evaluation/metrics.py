@@ -11,6 +11,7 @@ from recsys.search.shortlist import NO_ITEM
 
 # nDCG apart for users by how many ratings they had, from this many up.
 ACTIVITY = {"ndcg_under_20": 0, "ndcg_20_to_99": 20, "ndcg_100_up": 100}
+PUBLISHED = "published"  # the split of figures about the lists that users get
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,31 @@ def measure(model: str, split: str, items: Ints, cases: Cases, past: Interaction
             if len(v)
         ),
         Metric(model, split, "coverage", k, coverage, None, len(cases)),
+        *likeness(model, split, items),
     ]
+
+
+def likeness(model: str, split: str, items: Ints) -> list[Metric]:
+    """How far users × k lists are from being each user's own."""
+    (users, k), listed = items.shape, items != NO_ITEM
+    if users < 2:
+        return []
+    holders = np.bincount(items[listed], minlength=1)
+    shared = ((holders[items] - 1) * listed).sum(axis=1) / (k * (users - 1))
+    commonest = (items == holders.argmax()).any(axis=1).astype(float)
+    return [
+        # A mean over pairs of users has twice the error of the users' own means.
+        Metric(model, split, "overlap", k, float(shared.mean()), standard_error(2 * shared), users),
+        Metric(
+            model, split, "commonest", k, float(commonest.mean()), standard_error(commonest), users
+        ),
+    ]
+
+
+def of_published(model: str, items: Ints) -> list[Metric]:
+    empty, (users, k) = (items[:, 0] == NO_ITEM).astype(float), items.shape
+    share = Metric(model, PUBLISHED, "empty", k, float(empty.mean()), standard_error(empty), users)
+    return [share, *likeness(model, PUBLISHED, items)]
 
 
 def standard_error(values: Doubles) -> float | None:

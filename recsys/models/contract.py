@@ -35,6 +35,9 @@ class Model(Protocol):
         """`start` is None, or this model's scorer for other ratings of the same items."""
 
 
+MOMENTS = "nightly", "fresh", "taste", "random"  # the kinds of held-out case; see docs/models.md
+
+
 def has_times(ratings: Interactions) -> bool:
     return ratings.timed
 
@@ -52,6 +55,8 @@ class Input:
     builds_on: str | None = None  # an input whose scorer this one gets as `start`
     personal: bool = True  # whether its scores depend on the user
     repels: bool = False  # whether a score below 0 counts against an item, and not as no opinion
+    fashion: bool = False  # whether it follows the times, so that `blend.trending` scales it
+    learned: bool = True  # whether its weight may move from the prior
     own_list: bool = True  # whether a model's list goes into `model_recommendations`
     stores: tuple[type, ...] = ()  # its dataclasses, each with a `tag` and a `check(items)`
 
@@ -79,7 +84,15 @@ class Indexed(ABC):
 @runtime_checkable
 class Explains(Protocol):
     def because(self, history: Interactions, users: Users, items: Items) -> Items:
-        """The like that adds most to each score; −1 where none does, or the item is −1."""
+        """The like that is closest to each item; −1 where none is close, or the item is −1."""
+
+
+@runtime_checkable
+class Reranker(Protocol):
+    """A scorer that is one also re-ranks the served list."""
+
+    def rescore(self, history: Interactions, items: Items, scores: Scores, n: int) -> Scores:
+        """New scores for users × k candidates, of which the best n are listed. −∞ stays so."""
 
 
 @runtime_checkable

@@ -12,8 +12,8 @@ from recsys.compute.arrays import Floats
 from recsys.dataset.interactions import Interactions
 from recsys.models import als
 from recsys.models.checks import check_array, check_number
-from recsys.models.contract import Indexed, Input, Items, Values
-from recsys.search.dots import Dots, dots_of_pairs, strongest
+from recsys.models.contract import Indexed, Input, Values
+from recsys.search.dots import Dots
 from recsys.settings.section import Section
 
 FOLD_IN_STEPS = 12  # at most; a row stops once it is solved
@@ -44,11 +44,6 @@ class Factors(Indexed):
     def _diagonal(self) -> Floats:
         return als.squares(self.item_vectors)
 
-    @cached_property
-    def _pulls(self) -> Floats:
-        """(QᵀQ + λI)⁻¹ q, for each item."""
-        return self.item_vectors / (self._diagonal + np.float32(self.penalty))
-
     @property
     def all_alive(self) -> bool:
         """Whether the penalty has left every factor of some use."""
@@ -62,14 +57,6 @@ class Factors(Indexed):
 
     def user_vectors(self, users: Floats) -> Floats:
         return users
-
-    def because(self, history: Interactions, users: Floats, items: Items) -> Items:
-        """At its solution p = Σ (w − (w − 1) p·q) (QᵀQ + λI)⁻¹ q over the user's likes, so a
-        score splits exactly into one part for each like."""
-        starts, likes = history.likes.indptr, history.likes.indices
-        fitted = dots_of_pairs(starts, likes, users, self.item_vectors)
-        shares = np.float32(self.weight) - np.float32(self.weight - 1) * fitted
-        return strongest(starts, likes, shares, self._pulls, self.item_vectors, items)
 
 
 class Lfm(Section):
@@ -142,7 +129,7 @@ INPUTS = [
     Input(
         "lfm",
         Lfm(),
-        prior={"nightly": 0.6, "fresh": 0.25, "random": 0.8},
+        prior={"nightly": 0.7, "fresh": 0.35, "taste": 1.0, "random": 0.8},
         role="model",
         stores=(Factors,),
     )

@@ -15,10 +15,10 @@ from recsys.compute.simd import prefetch
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData
 from recsys.models.checks import check_array, check_number, demand
-from recsys.models.contract import Indexed, Input, Items
+from recsys.models.contract import Indexed, Input
 from recsys.models.known_users import KnownUsers
 from recsys.progress import steps
-from recsys.search.dots import Dots, strongest
+from recsys.search.dots import Dots
 from recsys.settings.section import Section
 
 # On large data, p and q feed each other's growth without end. A cosine ignores length, so cap it.
@@ -70,11 +70,6 @@ class CosineFactors(Indexed):
 
     def user_vectors(self, users: Floats) -> Floats:
         return users
-
-    def because(self, history: Interactions, users: Floats, items: Items) -> Items:
-        """Each like pulled the user toward its own vector, so the nearest like added most."""
-        likes, vectors = history.likes, self.index.vectors
-        return strongest(likes.indptr, likes.indices, likes.data, vectors, vectors, items)
 
     def without(self, users: Collection[Any]) -> Self:
         others = ~self.known.ids.isin(users)
@@ -181,7 +176,7 @@ INPUTS = [
     Input(
         "lfm-sgd",
         LfmSgd(),
-        prior={"nightly": 0.3, "fresh": 0.3, "random": 0.3},
+        prior={"nightly": 0.3, "fresh": 0.3, "taste": 0.3, "random": 0.3},
         role="model",
         needs=has_samples,
         stores=(CosineFactors, KnownUsers),

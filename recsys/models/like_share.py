@@ -1,29 +1,48 @@
-"""`like-share`: the share of an item's ratings that are likes, pulled toward that among all."""
+"""`like-share` and `disliked`: what an item's raters thought of it."""
 
 from typing import Any
 
 import numpy as np
 
 from recsys.dataset.interactions import Interactions
-from recsys.models.contract import Input
+from recsys.models.contract import MOMENTS, Input
 from recsys.models.popular import ItemScores
 
 PULL = 10  # ratings
 
 
 class LikeShare:
+    """The share of its ratings that are likes, pulled toward the share among all."""
+
     def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
         likes, counts = ratings.like_counts, ratings.rating_counts
         shares = (likes + PULL * likes.sum() / len(ratings)) / (counts + PULL)
         return ItemScores(shares.astype(np.float32))
 
 
+class Disliked:
+    """The mean warmth of its ratings, where that is below 0."""
+
+    def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
+        totals = ratings.per_item(ratings.warmth)
+        return ItemScores((totals.clip(max=0) / (ratings.rating_counts + 2)).astype(np.float32))
+
+
 INPUTS = [
     Input(
         "like-share",
         LikeShare(),
-        prior={"nightly": 0.3, "fresh": 0.6, "random": 0.3},
+        prior={"nightly": 0.3, "fresh": 0.5, "random": 0.3},
         reason=None,
         personal=False,
-    )
+    ),
+    Input(
+        "disliked",
+        Disliked(),
+        prior=dict.fromkeys(MOMENTS, 3.0),
+        reason=None,
+        personal=False,
+        repels=True,
+        learned=False,
+    ),
 ]

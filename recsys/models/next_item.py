@@ -10,11 +10,10 @@ from propcache import cached_property
 from recsys.compute.arrays import Floats, Ints, starts_of
 from recsys.compute.blocks import entry_blocks, map_blocks
 from recsys.compute.kernels import kernel
-from recsys.dataset.clock import Clock
 from recsys.dataset.interactions import Interactions
 from recsys.models.checks import check_number, check_sparse
 from recsys.models.contract import Indexed, Input, Items, has_times
-from recsys.search.sums import Sums
+from recsys.search.sums import Sums, closest_links
 
 # An item k steps later counts k^−0.7. People rate in sittings, so one k steps earlier counts half.
 CLOSENESS = (np.arange(1, 41) ** -0.7).astype(np.float32)
@@ -38,19 +37,25 @@ class Chain(Indexed):
     def index(self) -> Sums:
         return Sums(self.links)
 
+    @cached_property
+    def _close(self) -> Sums:
+        return Sums(closest_links(self.links))
+
     def embed(self, history: Interactions) -> sp.csr_array:
         last = self._last(history)
         return last.matrix(self._weights(last))
 
     def because(self, history: Interactions, users: sp.csr_array, items: Items) -> Items:
         last = self._last(history)
-        return self.index.strongest(last.matrix(self._weights(last) * last.liked), items)
+        return self._close.strongest(last.matrix(self._weights(last) * last.liked), items)
 
     def _last(self, history: Interactions) -> Interactions:
         return history.newest(round(5 * self.half_life))
 
     def _weights(self, last: Interactions) -> Floats:
-        return np.asarray(0.5 ** (last.steps_back() / self.half_life), np.float32)
+        return np.asarray(
+            (last.warmth > 0) * 0.5 ** (last.steps_back() / self.half_life), np.float32
+        )
 
 
 @dataclass(frozen=True)
@@ -59,14 +64,19 @@ class NextItem:
 
     def fit(self, ratings: Interactions, start: Chain | None = None) -> Chain:
         """link(a, b) = count(a, b) / (total(a)^0.7 × total(b)^0.3), the totals padded so that a
-        rare item's few pairs say little. Newer pairs count more."""
+        rare item's few pairs say little. Newer pairs count more, and b counts by the share of its
+        raters who did not dislike it."""
         if start is not None:  # the same links, read further back
             return Chain(start.links, self.half_life)
-        clock = Clock.of(ratings)
-        timed = ratings.keep(ratings.times >= clock.time_at(MOST_RATINGS / len(ratings)))
+        clock = ratings.clock
+        kept = ratings.times >= clock.time_at(MOST_RATINGS / len(ratings))
+        timed = ratings.keep(kept)
         recency = (0.2 + 0.5 ** (clock.ages(timed.times) / 0.15)).astype(np.float32)
-        totals = np.bincount(timed.columns, recency, len(timed.items)) + 10 * recency.mean()
-        leaving, arriving = ((totals**-power).astype(np.float32) for power in (0.7, 0.3))
+        recency *= np.sqrt(ratings.influence[kept])
+        totals, usual = timed.per_item(recency), recency.mean()
+        welcome = (timed.per_item(recency * (timed.warmth > 0)) + 2 * usual) / (totals + 2 * usual)
+        leaving = ((totals + 10 * usual) ** -0.7).astype(np.float32)
+        arriving = ((totals + 10 * usual) ** -0.3 * welcome).astype(np.float32)
         numbered = np.arange(len(timed), dtype=np.int32), timed.columns, timed.starts
         by_item = sp.csr_array(numbered, timed.shape).tocsc()
         starts = by_item.indptr
@@ -136,6 +146,11 @@ def _cut_off(scores: Floats, most: int) -> float:
 
 _chain = partial(Input, reason="next", needs=has_times, stores=(Chain,))
 INPUTS = [
-    _chain("next", NextItem(half_life=1), {"nightly": 0.05, "fresh": 0.7}),
-    _chain("next-wide", NextItem(half_life=4), {"nightly": 0.3, "fresh": 0.7}, builds_on="next"),
+    _chain("next", NextItem(half_life=1), {"nightly": 0.1, "fresh": 0.6}),
+    _chain(
+        "next-wide",
+        NextItem(half_life=4),
+        {"nightly": 0.3, "fresh": 0.55, "taste": 0.2},
+        builds_on="next",
+    ),
 ]

@@ -16,7 +16,7 @@ from recsys.compute.arrays import Floats
 from recsys.compute.blocks import map_blocks, row_blocks
 from recsys.dataset.interactions import Interactions
 from recsys.models.checks import check_sparse
-from recsys.models.contract import Indexed, Input, Items
+from recsys.models.contract import Indexed, Input
 from recsys.search.sums import Sums
 
 MOST_ITEMS = 2000
@@ -42,9 +42,6 @@ class Links(Indexed):
         """Dislikes alone show no taste."""
         has_likes = np.diff(history.likes.indptr) > 0
         return history.matrix(_interest(history) * history.per_entry(has_likes))
-
-    def because(self, history: Interactions, users: sp.csr_array, items: Items) -> Items:
-        return self.index.strongest(history.likes, items)
 
 
 class RatedTogether:
@@ -76,8 +73,9 @@ class RatedTogether:
 
 
 def _interest(ratings: Interactions) -> Floats:
-    """To rate an item at all shows half the interest of a like."""
-    return np.where(ratings.liked, np.float32(1), np.float32(0.5))
+    """A lukewarm rating shows half the interest of a like."""
+    warmth = ratings.warmth
+    return np.where(ratings.liked, 1, np.where(warmth > 0, np.float32(0.5), np.float32(0)))
 
 
 INPUTS = [

@@ -6,7 +6,7 @@ from typing import Any
 from recsys.compute.arrays import Floats
 from recsys.dataset.interactions import Interactions
 from recsys.models.checks import check_number, demand
-from recsys.models.contract import Indexed, Input, Items, has_times
+from recsys.models.contract import Indexed, Input, has_times
 from recsys.models.lfm import Factors
 from recsys.search.dots import Dots
 
@@ -27,13 +27,7 @@ class RecentTaste(Indexed):
         return self.factors.index
 
     def embed(self, history: Interactions) -> Floats:
-        return self.factors.embed(self._recent(history))
-
-    def because(self, history: Interactions, users: Floats, items: Items) -> Items:
-        return self.factors.because(self._recent(history), users, items)
-
-    def _recent(self, history: Interactions) -> Interactions:
-        return history.keep(history.liked).newest(self.likes)
+        return self.factors.embed(history.keep(history.liked).newest(self.likes))
 
 
 class Recent:
@@ -45,7 +39,7 @@ INPUTS = [
     Input(
         "recent",
         Recent(),
-        prior={"fresh": 0.3},
+        prior={"nightly": 0.05, "fresh": 0.35},
         needs=has_times,
         builds_on="lfm",
         stores=(RecentTaste,),

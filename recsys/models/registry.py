@@ -20,6 +20,7 @@ FILES = (
     "next_item",
     "recent_taste",
     "rated_together",
+    "category",
 )
 
 

@@ -1,4 +1,4 @@
-"""`trending`, `trending-slow` and `buzz`: what is liked lately."""
+"""`trending`, `trending-slow`, `regulars` and `buzz`: what is liked lately."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from recsys.compute.arrays import Doubles, Flags, Ints, Seconds
+from recsys.compute.arrays import Doubles, Floats, Ints, Seconds
 from recsys.compute.kernels import kernel
-from recsys.dataset.clock import Clock
+from recsys.dataset.influence import DAY, first_times
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Input, has_times
 from recsys.models.popular import ItemScores
@@ -19,23 +19,30 @@ class Trending:
     """An item's likes, each halved for every `half_life` of age."""
 
     half_life: float
-    dislikes_too: bool = False
+    lukewarm_too: bool = False
+    of_regulars: bool = False  # leaves out each account's first day
 
     def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
-        clock = Clock.of(ratings)
+        clock = ratings.clock
         # Weights come from a table over the last twelve half-lives; older ones are as good as 0.
         first, last = clock.time_at(12 * self.half_life), clock.time_at(0)
         moments = np.linspace(first, last, min(last - first, 1 << 16) + 1)
         weights = 0.5 ** (clock.ages(moments) / self.half_life)
-        counted = np.ones(len(ratings), bool) if self.dislikes_too else ratings.liked
-        scores = np.zeros(len(ratings.items))
+        counted, scores = (
+            (ratings.warmth > 0 if self.lukewarm_too else ratings.liked) * ratings.influence,
+            np.zeros(len(ratings.items)),
+        )
+        if self.of_regulars:
+            counted *= ratings.times > ratings.per_entry(
+                first_times(ratings.starts, ratings.times) + DAY
+            )
         _add_weights(ratings.columns, ratings.times, counted, first, last, weights, scores)
         return ItemScores(scores.astype(np.float32))
 
 
 @kernel
 def _add_weights(
-    columns: Ints, times: Seconds, counted: Flags, first: int, last: int, weights: Doubles,
+    columns: Ints, times: Seconds, counted: Floats, first: int, last: int, weights: Doubles,
     scores: Doubles,
 ) -> None:  # fmt: skip
     """`weights` are for evenly spaced times from `first` to `last`."""
@@ -46,9 +53,10 @@ def _add_weights(
             scores[columns[k]] += counted[k] * weights[place]
 
 
-_trend = partial(Input, reason="trending", personal=False, needs=has_times)
+_trend = partial(Input, reason="trending", personal=False, fashion=True, needs=has_times)
 INPUTS = [
-    _trend("trending", Trending(0.02), {"nightly": 0.4, "fresh": 0.3}, role="baseline"),
-    _trend("trending-slow", Trending(0.12), {"nightly": 0.3}, role="baseline"),
-    _trend("buzz", Trending(0.005, dislikes_too=True), {"nightly": 0.15, "fresh": 0.1}),
+    _trend("trending", Trending(0.02), {"nightly": 0.35, "fresh": 0.25}, role="baseline"),
+    _trend("trending-slow", Trending(0.12), {"nightly": 0.3, "fresh": 0.1}, role="baseline"),
+    _trend("regulars", Trending(0.1, of_regulars=True), {"nightly": 0.3}),
+    _trend("buzz", Trending(0.005, lukewarm_too=True), {"nightly": 0.1, "fresh": 0.1}),
 ]

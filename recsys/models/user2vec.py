@@ -1,4 +1,4 @@
-"""`user2vec`: an item's score is its ratings by the users whose Word2Vec vectors are nearest."""
+"""`user2vec`: an item's score is the warmth of the users whose Word2Vec vectors are nearest."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from propcache import cached_property
 from pydantic import Field, PositiveInt
 
-from recsys.compute.arrays import Floats, aligned, starts_of, unit
+from recsys.compute.arrays import Floats, starts_of, unit
 from recsys.dataset.columns import ids_of, list_columns
 from recsys.dataset.interactions import Interactions
 from recsys.models.checks import check_array, check_ids, check_number, check_sparse, demand
 from recsys.models.contract import Indexed, Input, Items
 from recsys.models.known_users import KnownUsers
 from recsys.models.word2vec import SkipGram, Words, train_words
-from recsys.search.dots import strongest
+from recsys.search.closeness import Closeness
 from recsys.search.shortlist import NO_ITEM, Shortlist
 from recsys.search.sums import Sums
 
@@ -77,8 +77,8 @@ class Pool(Indexed):
         return _search_among(self.folded if self.trained is None else self.trained)
 
     @cached_property
-    def _of_likers(self) -> Floats:
-        return aligned(self.centroids[1::2])
+    def _closeness(self) -> Closeness:
+        return Closeness(self.centroids[1::2], (self.ratings >= 1).sum(axis=0).astype(np.float32))
 
     def embed(self, history: Interactions) -> Neighbourhoods:
         places = self.known.places(history)
@@ -112,9 +112,8 @@ class Pool(Indexed):
         return {"run_similar_users": pa.table({"user_id": ids, **columns})}
 
     def because(self, history: Interactions, users: Neighbourhoods, items: Items) -> Items:
-        """The like that draws the user most toward the people who like the item."""
-        likes, likers = history.likes, self._of_likers
-        return strongest(likes.indptr, likes.indices, likes.data, likers, likers, items)
+        """Items are close if their fans are alike."""
+        return self._closeness.closest(history.likes, items)
 
     def without(self, users: Collection[Any]) -> Self:
         others, sampled = ~self.known.ids.isin(users), ~self.sample.isin(users)
@@ -165,7 +164,7 @@ class User2Vec(SkipGram):
             centroids=centroids,
             centre=centre,
             known=KnownUsers.of(pool),
-            ratings=pool.ratings,
+            ratings=pool.matrix(pool.warmth),
             folded=_centred(folded, centre),
             trained=trained if everybody and len(active) <= self.pool else None,
             sample=sample.users,
@@ -204,7 +203,7 @@ INPUTS = [
     Input(
         "user2vec",
         User2Vec(),
-        prior={"nightly": 0.2, "fresh": 0.2, "random": 0.4},
+        prior={"nightly": 0.2, "fresh": 0.3, "taste": 0.3, "random": 0.4},
         reason="similar_users",
         role="model",
         stores=(Pool, KnownUsers, Words),

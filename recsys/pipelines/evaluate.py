@@ -17,7 +17,7 @@ from recsys.models.contract import Model
 from recsys.pipelines.in_memory import as_interactions
 from recsys.progress import stage
 from recsys.publish.run_data import read_run_data
-from recsys.ranking.blend import BLEND, alone
+from recsys.ranking.blend import BLEND, SERVED, alone
 from recsys.settings import Settings
 from recsys.training.choosing import Chosen, choose_inputs, configured
 from recsys.training.fitting import K, check_trainable, fit_blend
@@ -53,7 +53,7 @@ def evaluate(
         else:
             known = as_interactions(ratings, settings)
         check_trainable(known)
-        metrics = _compare(known, inputs, apart, split, k)
+        metrics = _compare(known, inputs, apart, split, k, settings.blend.trending)
     return pd.DataFrame([asdict(metric) for metric in metrics])
 
 
@@ -63,17 +63,18 @@ def _compare(
     apart: Chosen,
     split: Split | None,
     k: int,
+    trending: float,
 ) -> list[Metric]:
     """The whole of training runs on the past, its own hold-out too. `apart` join no blend."""
-    held = hold_out(ratings, split)
-    cases = {moment: held.cases(moment, held.users(), MOST_USERS) for moment in held.moments}
+    held = hold_out(ratings.trusted(), split)
+    cases = {moment: held.cases(moment, held.users(moment), MOST_USERS) for moment in held.moments}
     if not any(map(len, cases.values())) or not held.past.liked.any():
         raise BadData(
             "Too few ratings to evaluate: no user has both earlier ratings and a held-out like."
             + (" Try --split random." if held.split == "time" else "")
         )
     past = held.past if held.split == "time" else held.past.without_times()
-    blend = fit_blend(past, inputs).blend
+    blend = fit_blend(past, inputs, trending).blend
     others = {name: each.model.fit(past, None) for name, each in apart.items() if each.needs(past)}
     names = [BLEND] * (blend.name == BLEND) + [
         n for n in blend.inputs if inputs[n].role != "signal"
@@ -83,8 +84,7 @@ def _compare(
         for moment, own in cases.items():
             if not len(own):
                 continue
-            served = blend.lists["fresh" if moment == "fresh" else "nightly"]
-            lists = lists_for(blend.with_list(BLEND, served), own, names, k)
+            lists = lists_for(blend.with_list(BLEND, blend.lists[SERVED]), own, names, k)
             for name, scorer in others.items():
                 lists |= lists_for(alone(name, scorer, blend.popular), own, [name], k)
             for name, items in lists.items():

@@ -38,10 +38,24 @@ class Run:
         wanted = (model or self.served_model, "ndcg")
         return {m["split"]: m["value"] for m in self.metrics if (m["model"], m["metric"]) == wanted}
 
+    def figure(self, split: str, metric: str, model: str | None = None) -> dict[str, Any] | None:
+        """A row of `metrics`, of the served model unless another is named."""
+        wanted = model or self.served_model, split, metric
+        return next(
+            (m for m in self.metrics if (m["model"], m["split"], m["metric"]) == wanted), None
+        )
+
+    @property
+    def empty_share(self) -> float:
+        """Of the users, those for whom no item was left."""
+        return float((self.figure("published", "empty") or {"value": 0})["value"])
+
 
 @dataclass(frozen=True)
 class Status:
-    health: str  # "ok", "no_run", "stale", or "failing": the last run that ended is not published
+    # "ok", "no_run", "stale", "empty": no list holds an item, or "failing": the last run that ended
+    # is not published
+    health: str
     live: Run | None
     age_seconds: float | None  # since the live run finished
     last_failure: Run | None
@@ -81,13 +95,14 @@ def _status(tx: Transaction, max_age: timedelta | None) -> Status:
         return Status("no_run", None, None, failure, tx.changes.count_waiting(0), rows_left_out(tx))
     live = tx.runs.live()
     age = tx.now() - live.finished_at
-    health = "ok"
+    health, described = "ok", describe(tx, live.run_id)
     if max_age is not None and age > max_age:
         health = "stale"
     elif failed and failed.run_id > tx.runs.last_success():
         health = "failing"
+    elif described.empty_share == 1:
+        health = "empty"
     waiting = tx.changes.count_waiting(live.batch_seen)
-    described = describe(tx, live.run_id)
     return Status(health, described, age.total_seconds(), failure, waiting, rows_left_out(tx))
 
 

@@ -21,8 +21,7 @@ from recsys.errors import BadSettings, UnknownId
 from recsys.models.contract import HasUserVectors, Model
 from recsys.models.reasons import REASONS
 from recsys.pipelines.intake.settling import NO_RATINGS, on_scale, settle_scale
-from recsys.publish.item_rows import item_vectors, main_vectors
-from recsys.ranking.blend import ListSpec
+from recsys.ranking.blend import SERVED, ListSpec
 from recsys.ranking.lists import Lists
 from recsys.ranking.recommending import Recommendations, recommend
 from recsys.ranking.request import Exclusions, Request
@@ -71,7 +70,7 @@ class Recommender:
             stop = np.where(rows < 0, first, history.starts[rows + 1])
             chosen = history.spans(rows, first, stop)
             history = replace(chosen, users=chosen.users.where(rows >= 0, ids))
-        return self._lists("nightly", history, n, model, blocked, among)
+        return self._lists(history, n, model, blocked, among)
 
     def recommend_from(
         self,
@@ -85,7 +84,7 @@ class Recommender:
         """As `refresh` does: for users who have just rated, from their whole history."""
         table = one_per_pair(on_scale(_read(ratings, self.settings).rows, self.ratings.scale))
         history = Interactions.from_table(table, self.ratings.scale).over(self.ratings.items)
-        return self._lists("fresh", history, n, model, blocked, among)
+        return self._lists(history, n, model, blocked, among)
 
     def similar_items(self, items: Iterable[Any], n: int = 10) -> pd.DataFrame:
         """The columns of `similar_items`."""
@@ -97,14 +96,14 @@ class Recommender:
         blend, nothing = self.fitted.blend, np.zeros(len(known), bool)
         with threads(self.settings.threads):
             near, _ = similar_items(
-                main_vectors(blend), self.ratings.like_counts, self.ratings.catalogue,
+                blend.main_vectors, self.ratings.like_counts, self.ratings.catalogue,
                 blend.popular.index, nothing, _length(n), places,
             )  # fmt: skip
         frame = self._frame("item_id", known[places], near, "similar_item_id")
         return frame.drop(columns="because_item_id")
 
     def item_vectors(self, model: str = "lfm") -> pd.DataFrame:
-        vectors = item_vectors(self.fitted.blend)
+        vectors = self.fitted.blend.item_vectors
         if model not in vectors:
             raise UnknownId(f"No model {model!r} with item vectors was fitted.")
         return pd.DataFrame(vectors[model], self.ratings.items.rename("item_id"))
@@ -122,7 +121,6 @@ class Recommender:
 
     def _lists(
         self,
-        name: str,
         history: Interactions,
         n: int,
         model: str | None,
@@ -133,7 +131,7 @@ class Recommender:
         if model not in (None, blend.name, *blend.models):
             raise UnknownId(f"No model {model!r} was fitted. There are: {', '.join(blend.models)}.")
         if model is not None and model != blend.name:
-            blend = blend.with_list(name, ListSpec({model: 1.0}))
+            blend = blend.with_list(SERVED, ListSpec({model: 1.0}))
         barred = history.items[self._places(blocked)]
         request = Request(
             history, Exclusions.of(history.items, barred, None, self.settings.repeats)
@@ -145,7 +143,7 @@ class Recommender:
             )
 
         def take(block: Recommendations) -> pd.DataFrame:
-            frame = self._frame("user_id", block.history.users, block.served(name), "item_id")
+            frame = self._frame("user_id", block.history.users, block.served(SERVED), "item_id")
             return frame[frame["rank"] <= n]
 
         with threads(self.settings.threads):
@@ -187,7 +185,7 @@ def fit(
     inputs = choose_inputs(settings, models)
     with threads(settings.threads):
         known = as_interactions(ratings, settings, items)
-        return Recommender(known, fit_blend(known, inputs), settings)
+        return Recommender(known, fit_blend(known, inputs, settings.blend.trending), settings)
 
 
 def as_interactions(ratings: Rows, settings: Settings, items: Rows | None = None) -> Interactions:

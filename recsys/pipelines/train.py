@@ -12,11 +12,12 @@ from recsys.compute.blocks import threads
 from recsys.compute.cluster import on_cluster
 from recsys.dataset.interactions import Interactions
 from recsys.db.leases import Lease, leased
+from recsys.db.runs import Record
 from recsys.db.store import open_store
 from recsys.db.transaction import Transaction
 from recsys.errors import Rejected
 from recsys.evaluation import gate
-from recsys.evaluation.metrics import Metric, variety
+from recsys.evaluation.metrics import Metric, of_published
 from recsys.models.contract import Model
 from recsys.pipelines.history import Run, describe
 from recsys.progress import Timings
@@ -24,16 +25,17 @@ from recsys.publish.open_run import open_run
 from recsys.publish.refreshing import refresh_changed
 from recsys.publish.run_data import RunData, read_run_data
 from recsys.publish.writing import write_results
+from recsys.ranking.blend import SERVED
 from recsys.ranking.recommending import recommend
 from recsys.ranking.request import Request
 from recsys.settings import Settings
 from recsys.training.choosing import choose_inputs
 from recsys.training.classes import allow
 from recsys.training.fitting import Choices, Fitted, K, fit_blend
-from recsys.training.trained import Trained, without_users
+from recsys.training.trained import SPARE, Trained, without_users
 
 log = logging.getLogger("recsys")
-USERS_SAMPLED = 2000  # for the variety of the lists
+USERS_SAMPLED = 2000  # for the figures about the published lists
 
 
 def train(
@@ -51,16 +53,16 @@ def train(
         with open_run(lease, force) as (run_id, timings), on_cluster(settings.cluster):
             if to_mirror:
                 mirror.before_train(lease, force)
-            recent, choices = store.read(_recent_runs)
+            recent, refused, choices = store.read(_recent_runs)
             data = read_run_data(store)
             counts = _counts(data.ratings)
             lease.write(lambda tx: tx.runs.note(run_id, **counts))
             _pass_gate(gate.shrank(len(data.ratings), recent), force)
 
-            fitted = fit_blend(data.ratings, inputs, choices)
-            outcome = _outcome(fitted, data)
+            fitted = fit_blend(data.ratings, inputs, settings.blend.trending, choices)
+            outcome = _outcome(fitted, data, settings.top_n)
             _note_outcome(lease, run_id, fitted, outcome)
-            _pass_gate(gate.objection(outcome, recent), force)
+            _pass_gate(gate.objection(outcome, recent, refused), force)
 
             trained = _trained(fitted, data, settings)
             write_results(lease, run_id, trained, data)
@@ -69,19 +71,16 @@ def train(
         return store.read(lambda tx: describe(tx, run_id))
 
 
-def _recent_runs(tx: Transaction) -> tuple[list[gate.Outcome], Choices]:
-    """What the gate compares with, and the live run's tuned values."""
-    recent = tx.runs.comparable(gate.RUNS_COMPARED)
-    outcomes = [
-        gate.Outcome(
-            run.served_model,
-            run.ratings,
-            run.variety,
-            [Metric(**row) for row in tx.runs.metrics_of(run.run_id)],
-        )
-        for run in recent
-    ]
-    return outcomes, recent[0].learned["tuned"] if recent else {}
+def _recent_runs(tx: Transaction) -> tuple[list[gate.Outcome], gate.Outcome | None, Choices]:
+    """What the gate compares with, a run that has failed since, and the live run's tuned values."""
+
+    def outcome(run: Record) -> gate.Outcome:
+        metrics = [Metric(**row) for row in tx.runs.metrics_of(run.run_id)]
+        return gate.Outcome(run.served_model, run.ratings, metrics)
+
+    recent, failed = tx.runs.comparable(gate.RUNS_COMPARED), tx.runs.last_failure()
+    refused = outcome(failed) if failed and failed.run_id > tx.runs.last_success() else None
+    return [*map(outcome, recent)], refused, recent[0].learned["tuned"] if recent else {}
 
 
 def _counts(ratings: Interactions) -> dict[str, Any]:
@@ -94,13 +93,15 @@ def _counts(ratings: Interactions) -> dict[str, Any]:
     }
 
 
-def _outcome(fitted: Fitted, data: RunData) -> gate.Outcome:
+def _outcome(fitted: Fitted, data: RunData, top_n: int) -> gate.Outcome:
     sample = data.ratings.rows(slice(None, None, -(-data.ratings.shape[0] // USERS_SAMPLED)))
     request = Request(sample, data.exclusions)
-    tops = recommend(fitted.blend, request, K, lambda block: block.served("nightly").items)
-    return gate.Outcome(
-        fitted.blend.name, len(data.ratings), variety(np.vstack(list(tops))), fitted.metrics
+    n = top_n + SPARE  # so that the candidates are those of the run
+    tops = recommend(
+        fitted.blend, request, n, lambda block: block.served(SERVED).items[:, : min(K, top_n)]
     )
+    published = of_published(fitted.blend.name, np.vstack(list(tops)))
+    return gate.Outcome(fitted.blend.name, len(data.ratings), fitted.metrics + published)
 
 
 def _pass_gate(objection: str | None, force: bool) -> None:
@@ -114,12 +115,10 @@ def _pass_gate(objection: str | None, force: bool) -> None:
 
 
 def _note_outcome(lease: Lease, run_id: int, fitted: Fitted, outcome: gate.Outcome) -> None:
-    lists = fitted.blend.lists if len(fitted.blend.models) > 1 else {}
-    learned = {"tuned": fitted.choices} | {
-        name: {"weights": s.weights} for name, s in lists.items()
-    }
-    metrics = [asdict(metric) for metric in fitted.metrics]
-    facts = {"served_model": outcome.model, "variety": outcome.variety, "learned": learned}
+    served = fitted.blend.lists[SERVED]
+    learned = {"tuned": fitted.choices, "weights": served.weights, "shifts": served.shifts}
+    metrics = [asdict(metric) for metric in outcome.metrics]
+    facts = {"served_model": outcome.model, "learned": learned}
     lease.write(lambda tx: tx.runs.note(run_id, metrics, **facts))
 
 
@@ -130,7 +129,6 @@ def _trained(fitted: Fitted, data: RunData, settings: Settings) -> Trained:
         top=ratings.scale.top,
         like_threshold=ratings.scale.like_threshold,
         blend=fitted.blend,
-        newest=min(int(ratings.times.max()), data.read_at),
         blocked=data.exclusions.blocked,
         top_n=settings.top_n,
         similar_n=settings.similar_n,

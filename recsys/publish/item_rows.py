@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from recsys.compute.arrays import Flags, Floats, Ints
+from recsys.compute.arrays import Flags, Ints
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.columns import ids_of, list_columns, vector_column
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import PublishesItems
-from recsys.ranking.blend import Blend
 from recsys.ranking.by_category import popular_by_category
 from recsys.ranking.lists import Lists
 from recsys.ranking.similar_items import similar_items
@@ -19,25 +18,11 @@ from recsys.search.shortlist import NO_ITEM
 from recsys.training.trained import SPARE, Trained
 
 
-def item_vectors(blend: Blend) -> dict[str, Floats]:
-    found = {
-        name: getattr(blend.inputs[name].scorer, "item_vectors", None) for name in blend.models
-    }
-    return {name: vectors for name, vectors in found.items() if vectors is not None}
-
-
-def main_vectors(blend: Blend) -> Floats | None:
-    """Those behind similar items and topics: `lfm`'s, or else the first model's that has any."""
-    vectors = item_vectors(blend)
-    found = vectors.get("lfm", next(iter(vectors.values()), None))
-    return None if found is None else np.asarray(found, np.float32)
-
-
 def near_items(
     trained: Trained, likes: Ints, catalogue: Catalogue, blocked: Flags, items: Ints | None = None
 ) -> tuple[Lists, float]:
     """Those similar to `items`, or to each, and the recall of the search."""
-    vectors, popular = main_vectors(trained.blend), trained.blend.popular.index
+    vectors, popular = trained.blend.main_vectors, trained.blend.popular.index
     return similar_items(
         vectors, likes, catalogue, popular, blocked, trained.similar_n + SPARE, items
     )
@@ -72,13 +57,13 @@ def item_rows(
 ) -> Iterator[tuple[str, pa.Table]]:
     """`near` are the similar items, and `shown` says in how many users' lists each item is."""
     blend, ids, likes = trained.blend, ids_of(ratings.items), ratings.like_counts
-    popular, vectors, catalogue = blend.popular.index, main_vectors(blend), ratings.catalogue
+    popular, vectors, catalogue = blend.popular.index, blend.main_vectors, ratings.catalogue
 
     for each in blend.inputs.values():
         if isinstance(each.scorer, PublishesItems):
             yield from each.scorer.item_tables(ids, trained.similar_n + SPARE).items()
 
-    for model, own in item_vectors(blend).items():
+    for model, own in blend.item_vectors.items():
         columns = {"model": pa.repeat(model, len(ids)), "vector": vector_column(own)}
         yield "run_item_vectors", pa.table({"item_id": ids, **columns})
 

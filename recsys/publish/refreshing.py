@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -86,16 +85,14 @@ def _renew(
     if len(found.ratings):
         # A load may have moved the scale since the run, and the view `likes` with it.
         history = Interactions.from_table(found.ratings, settled.scale or trained.scale)
-        active, history = trained.has_just_rated(history), history.over(trained.items)
+        history = history.over(trained.items)
         exclusions = Exclusions.of(trained.items, found.blocked, found.hidden, trained.repeats)
-        for name, chosen in (("fresh", active), ("nightly", ~active)):
-            request = Request(history.rows(np.flatnonzero(chosen)), exclusions)
-            for rows, block, shown in user_rows(trained, name, request):
-                if wanted is not None:
-                    taking = ids_of(block.users[holds_any(shown.items, wanted)])
-                    rows = [(table, _of_users(part, taking)) for table, part in rows]
-                    takers += taking.to_pylist()
-                batches += results.pack(store, amender.run_id, rows, fresh=True)
+        for rows, block, shown in user_rows(trained, Request(history, exclusions)):
+            if wanted is not None:
+                taking = ids_of(block.users[holds_any(shown.items, wanted)])
+                rows = [(table, _of_users(part, taking)) for table, part in rows]
+                takers += taking.to_pylist()
+            batches += results.pack(store, amender.run_id, rows, fresh=True)
 
     renewed = users if wanted is None else takers
     scrub = partial(without_users, store.settings)

@@ -1,7 +1,6 @@
 """Everything that a run trains on, from one snapshot of the database."""
 
 import logging
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +27,6 @@ class RunData:
     settled: Settled
     forgotten: frozenset[Any]
     blocked_digest: str
-    read_at: int  # epoch seconds
 
 
 def read_run_data(store: Store) -> RunData:
@@ -36,7 +34,7 @@ def read_run_data(store: Store) -> RunData:
         histories = tx.inputs.histories()
         return histories, tx.inputs.catalogue(), tx.state.scale()
 
-    settings, now = store.settings, int(time.time())
+    settings = store.settings
     with stage("Reading ratings"):
         histories, (described, categories), before = store.read(read)
         if not len(histories.ratings):
@@ -51,7 +49,6 @@ def read_run_data(store: Store) -> RunData:
         settled,
         histories.forgotten,
         inputs.digest(histories.blocked),
-        now,
     )
     del histories
     pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow has freed

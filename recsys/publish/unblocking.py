@@ -20,7 +20,7 @@ from recsys.db import results
 from recsys.db.blocking import BlockNews
 from recsys.db.transaction import Transaction
 from recsys.publish.amending import Amender
-from recsys.publish.item_rows import category_rows, main_vectors, near_items, similar_rows
+from recsys.publish.item_rows import category_rows, near_items, similar_rows
 from recsys.search.shortlist import NO_ITEM
 from recsys.training.trained import Trained
 
@@ -44,7 +44,7 @@ def holds_any(lists: Ints, wanted: Flags) -> Flags:
 
 def nearest_first(trained: Trained, returned: Flags) -> Ints:
     """All items, by their cosine with the nearest returned one. None, if none has returned."""
-    if not returned.any() or (vectors := main_vectors(trained.blend)) is None:
+    if not returned.any() or (vectors := trained.blend.main_vectors) is None:
         return np.arange(len(returned) * returned.any(), dtype=np.int32)
     directions = unit(vectors)
     cosines = directions @ directions[returned][:MOST_COMPARED].T

@@ -7,6 +7,7 @@ import pyarrow as pa
 from recsys.dataset.columns import ids_of, list_columns, vector_column
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import HasUserVectors, PublishesUsers
+from recsys.ranking.blend import SERVED
 from recsys.ranking.lists import Lists
 from recsys.ranking.recommending import Recommendations, recommend
 from recsys.ranking.request import Request
@@ -15,14 +16,12 @@ from recsys.training.trained import SPARE, Trained
 Rows = list[tuple[str, pa.Table]]  # each for the table of that name
 
 
-def user_rows(
-    trained: Trained, list_name: str, request: Request
-) -> Iterator[tuple[Rows, Interactions, Lists]]:
+def user_rows(trained: Trained, request: Request) -> Iterator[tuple[Rows, Interactions, Lists]]:
     """For each block of users: its rows, its histories, and the lists that it is shown."""
     items = ids_of(trained.items)
 
     def take(block: Recommendations) -> tuple[Rows, Interactions, Lists]:
-        served = block.served(list_name)
+        served = block.served(SERVED)
         return (
             list(_rows(trained, block, served, items)),
             block.history,

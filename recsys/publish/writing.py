@@ -24,9 +24,7 @@ def write_results(lease: Lease, run_id: int, trained: Trained, data: RunData) ->
     with stage("Writing users' lists", len(ratings.users)) as writing:
 
         def summed_up() -> Iterator[results.Rows]:
-            for rows, history, lists in user_rows(
-                trained, "nightly", Request(ratings, data.exclusions)
-            ):
+            for rows, history, lists in user_rows(trained, Request(ratings, data.exclusions)):
                 summary.add(history, lists)
                 writing.advance(len(history.users))
                 yield rows

@@ -1,17 +1,22 @@
 """Fitted inputs, and the lists that are made of them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import cast
 
-from recsys.compute.arrays import Floats, Ints
-from recsys.dataset.interactions import Interactions
+import numpy as np
+from propcache import cached_property
+
+from recsys.compute.arrays import Floats
 from recsys.models.checks import check_number, demand
-from recsys.models.contract import Scorer
+from recsys.models.contract import Reranker, Scorer
 from recsys.models.popular import ItemScores
 from recsys.models.reasons import REASONS
+from recsys.ranking.traits import TRAITS, Traits
+from recsys.search.closeness import Closeness
 
 BLEND = "blend"
+SERVED = "recommendations"  # the name of the list that fills that view
 
 
 @dataclass(frozen=True)
@@ -40,23 +45,25 @@ class FittedInput:
         return getattr(self.scorer, "reason", self.default_reason)
 
 
-class Reranker(Protocol):
-    def rescore(self, history: Interactions, items: Ints, scores: Floats, n: int) -> Floats:
-        """New scores for users × k candidates, of which the best n are listed. −∞ stays so."""
-
-
 @dataclass(frozen=True)
 class ListSpec:
-    """With one weight, the list is that input's own, with its own scores."""
+    """A user's weights are `weights`, plus each of `shifts` times the user's trait of that name.
+
+    With one weight and no re-ranker, the list is that input's own, with its own scores.
+    """
 
     weights: Mapping[str, float]
     rerankers: tuple[Reranker, ...] = ()
+    shifts: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     tag = "list/1"
 
     def check(self, items: int) -> None:
-        for weight in self.weights.values():
-            check_number(weight, -1e6, 1e6)
+        demand(self.shifts.keys() <= set(TRAITS), "a trait is unknown")
+        for weights in (self.weights, *self.shifts.values()):
+            demand(weights.keys() == self.weights.keys(), "a weight is missing")
+            for weight in weights.values():
+                check_number(weight, -1e6, 1e6)
         usable = type(self.rerankers) is tuple and all(
             hasattr(r, "rescore") for r in self.rerankers
         )
@@ -71,6 +78,7 @@ class Blend:
     models: tuple[str, ...]  # the inputs that the user chose
     popular: ItemScores  # fills short lists
     lists: Mapping[str, ListSpec]
+    traits: Traits | None = None  # only where there are times
 
     tag = "blend/1"
 
@@ -78,11 +86,13 @@ class Blend:
         inputs = self.inputs
         named = all(type(n) is str and type(each) is FittedInput for n, each in inputs.items())
         demand(named and type(self.popular) is ItemScores, "an input is missing")
+        demand(type(inputs["popular"].scorer) is ItemScores, "the counts of likes are missing")
         distinct = type(self.models) is tuple and len(set(self.models)) == len(self.models) > 0
         demand(distinct and inputs.keys() >= set(self.models), "a model is missing")
         for spec in self.lists.values():
             known = type(spec) is ListSpec and inputs.keys() >= spec.weights.keys()
             demand(known and len(spec.weights), "a list lacks an input")
+            demand(type(self.traits) is Traits or not spec.shifts, "the traits are missing")
             demand(
                 len(spec.weights) == 1 or any(inputs[n].reason for n in spec.weights), "no reason"
             )
@@ -90,6 +100,25 @@ class Blend:
     @property
     def name(self) -> str:
         return BLEND if len(self.models) > 1 else self.models[0]
+
+    @property
+    def item_vectors(self) -> dict[str, Floats]:
+        """Of the models that have any."""
+        found = {n: getattr(self.inputs[n].scorer, "item_vectors", None) for n in self.models}
+        return {name: vectors for name, vectors in found.items() if vectors is not None}
+
+    @property
+    def main_vectors(self) -> Floats | None:
+        """Those behind similar items, topics and reasons: `lfm`'s, or else the first model's."""
+        found = self.item_vectors.get("lfm", next(iter(self.item_vectors.values()), None))
+        return None if found is None else np.asarray(found, np.float32)
+
+    @cached_property
+    def closeness(self) -> Closeness | None:
+        vectors, counts = self.main_vectors, self.inputs.get("popular")
+        if vectors is None or counts is None:
+            return None
+        return Closeness(vectors, cast(ItemScores, counts.scorer).scores)
 
     def with_list(self, name: str, spec: ListSpec) -> "Blend":
         return replace(self, lists={**self.lists, name: spec})

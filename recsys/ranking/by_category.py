@@ -15,7 +15,7 @@ def popular_by_category(catalogue: Catalogue, scores: Floats, blocked: Flags, n:
     """A row for each of the catalogue's categories."""
     count = len(catalogue.category_names)
     members = Sums((catalogue.categories.T * (scores + TRACE)).tocsr())
-    only_blocked = Excluded(np.zeros(count + 1, np.int32), np.empty(0, np.int32), blocked)
+    only_blocked = Excluded.only(blocked, count)
     best = members.best(sp.eye_array(count, format="csr"), only_blocked, n)
     best.scores[:] = scores[best.items]
     return best

@@ -38,11 +38,14 @@ class Candidates:
         return cls(scorings, items, features)
 
     def scores(self, weights: Floats) -> Floats:
-        """−∞ leaves a place to popular items. It is for an item that no input with a reason speaks
-        for, and for every item of a user about whom no input knows anything."""
-        scores = np.tensordot(weights, self.features, 1)
+        """From users × inputs `weights`.
+
+        −∞ leaves a place to popular items. It is for an item that no input with a reason speaks
+        for, and for every item of a user about whom no input knows anything.
+        """
+        scores = weighed(weights, self.features)
         explaining = (weights > 0) & [bool(each.input.reason) for each in self.scorings]
-        unexplained = np.tensordot(explaining.astype(np.float32), self.features, 1) <= 0
+        unexplained = weighed(explaining.astype(np.float32), self.features) <= 0
         known = [each.best.items[:, 0] != NO_ITEM for each in self.scorings if each.input.personal]
         strangers = ~np.any(known, axis=0)[:, None] if known else False
         scores[(self.items == NO_ITEM) | unexplained | strangers] = -np.inf
@@ -61,6 +64,12 @@ class Candidates:
                 np.copyto(lists.because, because, where=own)
                 np.copyto(lists.reasons, np.int16(reasons[place]), where=own)
         return lists
+
+
+def weighed(weights: Floats, features: Floats) -> Floats:
+    """users × k scores, from users × inputs and inputs × users × k."""
+    scores: Floats = (weights[:, None, :] @ features.transpose(1, 0, 2))[:, 0]
+    return scores
 
 
 @kernel
@@ -91,13 +100,13 @@ def _main_inputs(
             if item == NO_ITEM:
                 break
             totals[:] = 0
-            for each in range(len(weights)):
-                totals[reasons[each]] += weights[each] * features[each, user, place[item]]
+            for each in range(len(features)):
+                totals[reasons[each]] += weights[user, each] * features[each, user, place[item]]
             best_total = best_part = np.float32(0)
-            for each in range(len(weights)):
+            for each in range(len(features)):
                 total, part = (
                     totals[reasons[each]],
-                    weights[each] * features[each, user, place[item]],
+                    weights[user, each] * features[each, user, place[item]],
                 )
                 better = total > best_total or (total == best_total and part > best_part)
                 if reasons[each] >= 0 and part > 0 and better:

@@ -1,55 +1,62 @@
-"""Learns the blend's weights: a linear ranker with a softmax loss, pulled toward a prior."""
+"""Learns the blend's weights: a linear ranker with a softmax loss, pulled toward a prior.
 
-from collections.abc import Mapping, Sequence
+The weights are terms × inputs. A user's are the first row, plus each other row times their trait.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from recsys.compute.arrays import Doubles, Flags, Floats
+from recsys.compute.blocks import map_blocks
 from recsys.ranking.candidates import Candidates
 from recsys.search.shortlist import NO_ITEM
-
-PULL = 10.0  # the prior counts as much as a few dozen users, so it carries small data
 
 
 @dataclass(frozen=True)
 class Examples:
     """Users who went on to like at least one of their candidates."""
 
-    features: Floats  # inputs × users × k
+    features: Floats  # users × inputs × k
     valid: Flags  # users × k
     targets: Floats  # users × k; a row sums to how much the user counts
+    terms: Floats  # users × terms: 1, and then their traits
 
     @classmethod
-    def of(cls, candidates: Candidates, hits: Flags, importance: Doubles) -> "Examples":
-        found = hits.sum(axis=1)
-        rows = found > 0
-        targets = hits[rows] * (importance[rows] / found[rows])[:, None].astype(np.float32)
-        return cls(candidates.features[:, rows], candidates.items[rows] != NO_ITEM, targets)
+    def of(cls, found: Candidates, traits: Floats, hits: Flags, importance: Doubles) -> "Examples":
+        counts = hits.sum(axis=1)
+        rows = counts > 0
+        targets = hits[rows] * (importance[rows] / counts[rows])[:, None].astype(np.float32)
+        features = np.ascontiguousarray(found.features.transpose(1, 0, 2)[rows])
+        terms = np.pad(traits[rows], ((0, 0), (1, 0)), constant_values=1)
+        return cls(features, found.items[rows] != NO_ITEM, targets, terms)
 
 
-def learn(examples: Sequence[Examples], start: Mapping[str, float]) -> dict[str, float]:
-    """Minimise the cross-entropy plus PULL/2 × ‖w − start‖², by Newton's method."""
-    centre = np.array(list(start.values()))
-    weights = centre.copy()
+def learn(examples: Sequence[Examples], prior: Doubles, pulls: Doubles) -> Doubles:
+    """Minimise the cross-entropy plus ½ Σ pull × (w − prior)², by Newton's method."""
+    weights = prior.copy()
     for _ in range(12):
-        gradient, curvature = PULL * (weights - centre), PULL * np.eye(len(weights))
-        for part in examples:
-            slope, bend = _derivatives(part, weights.astype(np.float32))
+        gradient, curvature = (pulls * (weights - prior)).ravel(), np.diag(pulls.ravel())
+        for slope, bend in map_blocks(lambda part: _derivatives(part, weights), examples):
             gradient, curvature = gradient + slope, curvature + bend
-        step = np.linalg.solve(curvature, gradient)
-        weights -= step / max(1, np.abs(step).max() / 0.7)  # a long Newton step can overshoot
-        if np.abs(step).max() < 0.01:
+        step = np.linalg.solve(curvature, gradient).reshape(prior.shape)
+        weights[:] -= step / max(1, np.abs(step).max() / 0.7)  # a long Newton step can overshoot
+        if np.abs(step).max() < 0.03:
             break
-    return dict(zip(start, weights.round(4).tolist(), strict=True))
+    return weights
 
 
-def _derivatives(examples: Examples, weights: Floats) -> tuple[Floats, Floats]:
-    scores = np.where(examples.valid, np.tensordot(weights, examples.features, 1), -np.inf)
+def _derivatives(examples: Examples, weights: Doubles) -> tuple[Floats, Floats]:
+    features, terms, mass = examples.features, examples.terms, examples.targets.sum(axis=1)
+    own = terms @ weights.astype(np.float32)
+    scores = np.where(examples.valid, (own[:, None, :] @ features)[:, 0], -np.inf)
     chances = np.exp(scores - scores.max(axis=1, keepdims=True))
     chances /= chances.sum(axis=1, keepdims=True)
-    mass = examples.targets.sum(axis=1)
-    flat, expected = examples.features.reshape(len(weights), -1), chances * mass[:, None]
-    means = np.einsum("suk,uk->su", examples.features, chances)
-    slope = flat @ (expected - examples.targets).ravel()
-    return slope, (flat * expected.ravel()) @ flat.T - (means * mass) @ means.T
+    means, wanted = ((features @ p[:, :, None])[:, :, 0] for p in (chances, examples.targets))
+    slope = terms.T @ (means * mass[:, None] - wanted)
+    spread = (features * chances[:, None, :]) @ features.transpose(0, 2, 1)
+    spread -= means[:, :, None] * means[:, None, :]
+    pairs = terms[:, :, None] * terms[:, None, :] * mass[:, None, None]
+    bend = np.tensordot(pairs, spread, (0, 0)).transpose(0, 2, 1, 3)
+    return slope.ravel(), bend.reshape(weights.size, weights.size)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
+from propcache import cached_property
 
-from recsys.compute.arrays import Ints
+from recsys.compute.arrays import Floats, Ints
 from recsys.compute.blocks import row_blocks
 from recsys.compute.workers import workers
 from recsys.dataset.interactions import Interactions
@@ -15,6 +16,7 @@ from recsys.ranking.candidates import PAR, Candidates
 from recsys.ranking.lists import Lists
 from recsys.ranking.request import Request
 from recsys.ranking.scoring import Scoring
+from recsys.ranking.traits import TRAITS
 from recsys.search.shortlist import best_of
 
 USERS_AT_ONCE = 1024
@@ -36,12 +38,29 @@ class Recommendations:
         if name not in self._scorings:
             sole = any([*spec.weights] == [name] for spec in self.blend.lists.values())
             depth = max(self.n if sole or name in self.blend.models else self.n // 3, PAR)
-            fitted = self.blend.inputs[name]
-            self._scorings[name] = Scoring(name, fitted, self.history, self._excluded, depth)
+            self._scorings[name] = Scoring(name, self.blend, self.history, self._excluded, depth)
         return self._scorings[name]
 
     def candidates(self, spec: ListSpec) -> Candidates:
         return Candidates.of([self.scoring(name) for name in spec.weights], self._given)
+
+    @cached_property
+    def traits(self) -> Floats:
+        """users × TRAITS, or no columns without times."""
+        if self.blend.traits is None:
+            return np.empty((len(self.history.users), 0), np.float32)
+        return self.blend.traits.of_users(self.history)
+
+    def weights(self, spec: ListSpec) -> Floats:
+        """users × inputs."""
+        weights = np.tile(
+            np.array([*spec.weights.values()], np.float32), (len(self.history.users), 1)
+        )
+        for trait, shift in spec.shifts.items():
+            weights += np.outer(
+                self.traits[:, TRAITS.index(trait)], [shift[name] for name in spec.weights]
+            )
+        return weights
 
     def served(self, name: str) -> Lists:
         """The blend's list of this name, with its reasons."""
@@ -49,7 +68,7 @@ class Recommendations:
         if len(spec.weights) == 1 and not spec.rerankers and self._given is None:
             (sole,) = spec.weights
             return self.of(sole, self.n, explained=True)
-        found, weights = self.candidates(spec), np.array([*spec.weights.values()], np.float32)
+        found, weights = self.candidates(spec), self.weights(spec)
         scores = found.scores(weights)
         for reranker in spec.rerankers:
             scores = reranker.rescore(self.history, found.items, scores, self.n)

@@ -9,15 +9,16 @@ from recsys.compute.arrays import Floats, Ints
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadModel
 from recsys.models.contract import Explains, Indexed
-from recsys.ranking.blend import FittedInput
+from recsys.ranking.blend import Blend
 from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist, best_of
 
 
 class Scoring:
     def __init__(
-        self, name: str, fitted: FittedInput, history: Interactions, excluded: Excluded, depth: int
+        self, name: str, blend: Blend, history: Interactions, excluded: Excluded, depth: int
     ) -> None:
-        self.name, self.input, self.scorer = name, fitted, fitted.scorer
+        self.name, self.input, self.scorer = name, blend.inputs[name], blend.inputs[name].scorer
+        self._blend = blend
         self.history, self.excluded, self.depth = history, excluded, depth
         self.users = self.scorer.embed(history)
 
@@ -71,7 +72,10 @@ class Scoring:
 
     def because(self, items: Ints) -> Ints:
         if isinstance(self.scorer, Explains):
-            return self.scorer.because(self.history, self.users, items)
+            likes = self.scorer.because(self.history, self.users, items)
+            return np.where(likes == items, NO_ITEM, likes)
+        if self.input.reason == "taste" and self._blend.closeness:
+            return self._blend.closeness.closest(self.history.likes, items)
         return np.full_like(items, NO_ITEM)
 
     def _demand(self, finite: np.bool_ | bool) -> None:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from recsys.compute.arrays import Floats, Ints, aligned
 from recsys.compute.kernels import kernel
 from recsys.compute.simd import RUN
-from recsys.search.products import ROWS, lay_out, multiply, panels_of
+from recsys.search.products import ROWS, multiply, panels_of
 from recsys.search.shortlist import Excluded, Shortlist, new_room, offer_all
 
 ROWS_AT_ONCE = 8 * ROWS  # with ITEMS_AT_ONCE, a tile of scores that stays in the L2 cache
@@ -66,38 +66,6 @@ def _search(
             for place in blocked:
                 tile[row, place] = 0
             offer_all(tile[row, : len(labels)], labels, items[user], scores[user], room)
-
-
-@kernel
-def strongest(
-    starts: Ints, likes: Ints, shares: Floats, left: Floats, right: Floats, items: Ints
-) -> Ints:
-    """For users × k `items`, the like j with the largest `shares[j] * left[j] · right[item]`.
-
-    −1 where the item is −1, or no like adds anything.
-    """
-    found, width = np.full(items.shape, -1, np.int32), (items.shape[1] + RUN - 1) // RUN * RUN
-    room = np.zeros((width // RUN, right.shape[1], RUN), np.float32)
-    parts = np.empty((ROWS_AT_ONCE, width), np.float32)
-    for user in range(len(items)):
-        wanted = np.flatnonzero(items[user] >= 0)
-        if len(wanted) == 0:
-            continue
-        targets = room[: (len(wanted) + RUN - 1) // RUN]
-        lay_out(right, items[user][wanted], targets)
-        most, which = np.zeros(width, np.float32), np.full(width, -1, np.int32)
-        for first in range(starts[user], starts[user + 1], ROWS_AT_ONCE):
-            own = likes[first : min(first + ROWS_AT_ONCE, starts[user + 1])]
-            multiply(left, own, targets, parts)
-            for j in range(len(own)):
-                share, like = shares[first + j], own[j]
-                for k in range(len(targets) * RUN):
-                    part = share * parts[j, k]
-                    which[k] = like if part > most[k] else which[k]
-                    most[k] = part if part > most[k] else most[k]
-        for k in range(len(wanted)):
-            found[user, wanted[k]] = which[k]
-    return found
 
 
 @kernel

@@ -23,6 +23,10 @@ class Excluded:
     columns: Ints
     blocked: Flags  # for each item
 
+    @classmethod
+    def only(cls, blocked: Flags, users: int) -> "Excluded":
+        return cls(np.zeros(users + 1, np.int32), np.empty(0, np.int32), blocked)
+
     @property
     def users(self) -> int:
         return len(self.starts) - 1

@@ -10,6 +10,7 @@ from recsys.compute.kernels import kernel
 from recsys.search.shortlist import Excluded, Shortlist, new_room, offer, offer_all
 
 Rows: TypeAlias = tuple[Ints, Ints, Floats]  # a CSR matrix: starts, columns, values
+CLOSE = 0.6  # of the strongest link
 
 
 def rows_of(matrix: sp.csr_array) -> Rows:
@@ -18,6 +19,15 @@ def rows_of(matrix: sp.csr_array) -> Rows:
         matrix.indices.astype(np.int32, copy=False),
         matrix.data.astype(np.float32, copy=False),
     )
+
+
+def closest_links(links: sp.csr_array) -> sp.csr_array:
+    """Of items × items, the links that are among the strongest into their column."""
+    strongest, close = np.zeros(links.shape[1], np.float32), links.copy()
+    np.maximum.at(strongest, links.indices, links.data)
+    close.data[links.data < CLOSE * strongest[links.indices]] = 0
+    close.eliminate_zeros()
+    return close
 
 
 class Sums:
@@ -107,7 +117,7 @@ def _strongest(query: Rows, table: Rows, width: int, items: Ints) -> Ints:
             row, weight = query[1][entry], query[2][entry]
             for j in range(table[0][row], table[0][row + 1]):
                 k = place[table[1][j]]
-                if k >= 0 and weight * table[2][j] > most[k]:
+                if k >= 0 and row != table[1][j] and weight * table[2][j] > most[k]:
                     most[k], found[user, k] = weight * table[2][j], row
         for item in items[user]:
             place[item] = -1

@@ -18,6 +18,7 @@ from pydantic_settings import (
 
 from recsys.errors import BadSettings, MissingInput
 from recsys.models.registry import FILES
+from recsys.settings.blend import BlendSettings
 from recsys.settings.files import FileSettings
 from recsys.settings.inputs import InputSections, section_of
 from recsys.settings.section import IdType, Names, Section
@@ -59,6 +60,7 @@ class Settings(BaseSettings, InputSections):
     retry_seconds: float = Field(30, ge=0)
     log_format: Literal["text", "json"] = "text"
 
+    blend: BlendSettings = BlendSettings()
     files: FileSettings = FileSettings()
     source: SourceSettings | None = None
 

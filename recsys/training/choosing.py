@@ -6,12 +6,12 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from recsys.errors import BadSettings
-from recsys.models.contract import Input, Model
+from recsys.models.contract import MOMENTS, Input, Model
 from recsys.models.registry import FILES, built_in, declared_in
 from recsys.ranking.blend import BLEND
 from recsys.settings import Settings
 
-OWN_PRIOR = dict.fromkeys(("nightly", "fresh", "random"), 0.3)
+OWN_PRIOR = dict.fromkeys(MOMENTS, 0.3)
 
 # By the name that each has in the run. A caller may give a model any name.
 Chosen = Mapping[str, Input]

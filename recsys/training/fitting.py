@@ -1,12 +1,12 @@
 """From ratings to a blend that can be served: hold out, tune, fit, rank, check, fit the rest."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
 
-from recsys.compute.arrays import Ints
+from recsys.compute.arrays import Doubles, Ints
 from recsys.compute.workers import THREADS, using
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData, BadModel
@@ -18,9 +18,11 @@ from recsys.models.contract import Input, Scorer, Tunable, Values
 from recsys.models.popular import ItemScores
 from recsys.models.reasons import REASONS
 from recsys.progress import stage
-from recsys.ranking import ranker
-from recsys.ranking.blend import BLEND, Blend, FittedInput, ListSpec
+from recsys.ranking.blend import BLEND, SERVED, Blend, FittedInput, ListSpec
+from recsys.ranking.ranker import Examples
+from recsys.ranking.traits import Traits
 from recsys.training.choosing import Chosen
+from recsys.training.weighting import learn_weights, served_list
 
 K = 10
 MOST_CASES = 2000  # for each of tuning, the ranker and the check, at each moment
@@ -30,18 +32,9 @@ Starts = Mapping[str, Scorer | None]
 
 @dataclass(frozen=True)
 class Fitted:
-    blend: Blend  # "nightly" is for someone who comes back later; "fresh" for one who just rated
+    blend: Blend
     choices: Choices
     metrics: list[Metric]
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """What the held-out ratings say about one moment."""
-
-    weights: Mapping[str, float]
-    instead: str | None = None
-    popular: str = "popular"  # the baseline that predicts best
 
 
 @dataclass(frozen=True)
@@ -49,31 +42,27 @@ class Rehearsal:
     """What is kept from training without the held-out ratings."""
 
     inputs: Chosen  # tuned
-    starts: Starts
-    moments: tuple[str, ...]
-    verdicts: Mapping[str, Verdict]
-    metrics: list[Metric]
+    starts: Starts = field(default_factory=dict)
+    learned: ListSpec | None = None
+    popular: str = "popular"  # the baseline that predicts best
+    metrics: list[Metric] = field(default_factory=list)
 
 
-def fit_blend(ratings: Interactions, inputs: Chosen, last_choices: Choices | None = None) -> Fitted:
+def fit_blend(
+    ratings: Interactions, inputs: Chosen, trending: float, last_choices: Choices | None = None
+) -> Fitted:
     check_trainable(ratings)
-    rehearsal = _rehearse(hold_out(ratings), inputs, last_choices or {})
-    final, verdicts = _fit(rehearsal.inputs, ratings, rehearsal.starts), rehearsal.verdicts
-    first, last = rehearsal.moments[0], rehearsal.moments[-1]
-    if verdicts:
-        final = replace(final, popular=_fallback(final, verdicts[first].popular))
-
-    def at(moment: str) -> ListSpec:
-        verdict = verdicts.get(moment, Verdict({}))
-        if verdict.instead and verdict.instead in final.inputs:
-            return ListSpec({verdict.instead: 1.0})
-        prior = _prior(final, inputs, moment)
-        return ListSpec({name: verdict.weights.get(name, w) for name, w in prior.items()})
-
+    ratings = ratings.trusted()
+    rehearsal = _rehearse(hold_out(ratings), inputs, trending, last_choices or {})
+    final = _fit(rehearsal.inputs, ratings, rehearsal.starts)
+    served = ListSpec({final.name: 1.0})
+    if final.name == BLEND:
+        served = served_list(final, inputs, rehearsal.learned, trending)
+    final = final.with_list(SERVED, served)
     models = {name: each.model for name, each in rehearsal.inputs.items()}
     choices = {name: m.guess(ratings) for name, m in models.items() if isinstance(m, Tunable)}
-    lists = {"nightly": at(first), "fresh": at(last)}
-    return Fitted(replace(final, lists=lists), choices, rehearsal.metrics)
+    popular = _fallback(final, rehearsal.popular)
+    return Fitted(replace(final, popular=popular), choices, rehearsal.metrics)
 
 
 def check_trainable(ratings: Interactions) -> None:
@@ -84,29 +73,23 @@ def check_trainable(ratings: Interactions) -> None:
         )
 
 
-def _rehearse(held: HoldOut, inputs: Chosen, last_choices: Choices) -> Rehearsal:
+def _rehearse(held: HoldOut, inputs: Chosen, trending: float, last: Choices) -> Rehearsal:
     # With a handful of ratings, too little is left to fit on, and the priors must do.
-    if len(held.past) < 200 or held.past.likes.nnz < 50 or not held.held.any():
-        return Rehearsal(inputs, {}, held.moments, {}, [])
-    users = held.users()
-    for_tuning, for_ranker, for_check = (users[k::3] for k in range(3))
-    inputs, starts = _tuned(inputs, held, for_tuning, last_choices)
-    trial, metrics = _fit(inputs, held.past, starts), list[Metric]()
+    if not 200 <= len(held.past) < len(held.ratings) or held.past.likes.nnz < 50:
+        return Rehearsal(inputs)
+    inputs, starts = _tuned(inputs, held, last)
+    trial = _fit(inputs, held.past, starts)
     with stage("Checking on held-out ratings"), using(THREADS):
-        verdicts = {
-            moment: _judge(trial, inputs, held, moment, for_ranker, for_check, metrics)
-            for moment in held.moments
-        }
-    starts = {name: trial.inputs[name].scorer for name in trial.models}
-    return Rehearsal(inputs, starts, held.moments, verdicts, metrics)
+        rehearsal = _judge(trial, inputs, held, trending)
+    return replace(rehearsal, starts={name: trial.inputs[name].scorer for name in trial.models})
 
 
-def _tuned(inputs: Chosen, held: HoldOut, users: Ints, last: Choices) -> tuple[Chosen, Starts]:
+def _tuned(inputs: Chosen, held: HoldOut, last: Choices) -> tuple[Chosen, Starts]:
     tuned, starts = dict(inputs), dict[str, Scorer | None]()
     for name, each in inputs.items():
         if isinstance(each.model, Tunable) and any(each.model.moves()):
             most = MOST_CASES // len(held.moments)
-            cases = [held.cases(moment, users, most) for moment in held.moments]
+            cases = [held.cases(moment, held.users(moment)[::3], most) for moment in held.moments]
             with stage(f"Tuning {name}"), using(THREADS):  # a sample needs no cluster
                 model, starts[name] = tune(each.model, held.past, cases, last.get(name))
             tuned[name] = replace(each, model=model)
@@ -124,8 +107,9 @@ def _fit(inputs: Chosen, ratings: Interactions, starts: Starts) -> Blend:
             base = next((s for n, s in scorers.items() if inputs[n].name == each.builds_on), None)
             if name not in models and each.needs(ratings) and (base or not each.builds_on):
                 scorers[name] = each.model.fit(ratings, base)
+        traits = Traits.of(ratings) if ratings.timed and len(models) > 1 else None
     fitted = {name: _fitted(name, inputs[name], scorer) for name, scorer in scorers.items()}
-    return Blend(fitted, tuple(models), cast(ItemScores, scorers["popular"]), {})
+    return Blend(fitted, tuple(models), cast(ItemScores, scorers["popular"]), {}, traits)
 
 
 def _fitted(name: str, declared: Input, scorer: Scorer) -> FittedInput:
@@ -139,45 +123,54 @@ def _fitted(name: str, declared: Input, scorer: Scorer) -> FittedInput:
     return fitted
 
 
-def _prior(blend: Blend, inputs: Chosen, moment: str) -> dict[str, float]:
-    if blend.name != BLEND:
-        return {blend.name: 1.0}
-    return {name: inputs[name].prior.get(moment, 0.0) for name in blend.inputs}
-
-
-def _judge(
-    trial: Blend, inputs: Chosen, held: HoldOut, moment: str, learners: Ints, checkers: Ints,
-    metrics: list[Metric],
-) -> Verdict:  # fmt: skip
-    """Learn the ranker on some users, and check it against its inputs on others."""
-    names = [name for name, each in trial.inputs.items() if each.reason]
-    weights: Mapping[str, float] = {}
+def _judge(trial: Blend, inputs: Chosen, held: HoldOut, trending: float) -> Rehearsal:
+    """Learn the weights on two thirds of the users, and check the lists on the rest."""
+    users = {moment: held.users(moment) for moment in held.moments}
+    names, learned = [name for name, each in trial.inputs.items() if each.reason], None
     if trial.name == BLEND:
-        prior = _prior(trial, inputs, moment)
-        examples = examples_for(trial, held.cases(moment, learners, MOST_CASES, draws=10))
-        trial = trial.with_list(BLEND, ListSpec(ranker.learn(examples, prior)))
-        # The check is over these weights. Those published learn from the other users too.
-        others = np.setdiff1d(held.users(), learners, assume_unique=True)
-        examples += examples_for(trial, held.cases(moment, others, MOST_CASES, draws=10))
-        weights = ranker.learn(examples, prior)
-        names.append(BLEND)
-    cases = held.cases(moment, checkers, MOST_CASES)
-    if not len(cases):
-        return Verdict(weights)
 
-    lists = lists_for(trial, cases, names, K)
-    scores = {name: scores_of(items, cases) for name, items in lists.items()}
-    ranking = sorted(scores, key=lambda name: -scores[name].mean())
-    instead = None
-    if BLEND in scores and clearly_better(scores[ranking[0]], scores[BLEND], errors=2.5):
-        instead = ranking[0]
-        lists[BLEND] = lists[instead]
-    for name, items in lists.items():
-        main = name == BLEND or inputs[name].role != "signal"
-        figures = measure(name, moment, items, cases, held.past)
-        metrics += [figure for figure in figures if main or figure.metric == "ndcg"]
-    baselines = [name for name in ranking if name != BLEND and inputs[name].role == "baseline"]
-    return Verdict(weights, instead, baselines[0])
+        def examples(moment: str, of: Ints, most: int) -> list[Examples]:
+            return examples_for(trial, held.cases(moment, of, most, draws=10))
+
+        taught = {m: examples(m, np.delete(u, np.s_[2::3]), MOST_CASES) for m, u in users.items()}
+        checked = served_list(trial, inputs, learn_weights(trial, inputs, taught), trending)
+        # The weights that are published learn from the other users too.
+        more = {m: taught[m] + examples(m, u[2::3], MOST_CASES // 2) for m, u in users.items()}
+        learned = learn_weights(trial, inputs, more)
+        trial, names = trial.with_list(BLEND, checked), [*names, BLEND]
+
+    cases = {m: own for m, u in users.items() if len(own := held.cases(m, u[2::3], MOST_CASES))}
+    lists = {moment: lists_for(trial, own, names, K) for moment, own in cases.items()}
+    scores = {m: {n: scores_of(lists[m][n], own) for n in names} for m, own in cases.items()}
+    if learned and (better := _better_than_the_blend(trial, scores)):
+        learned = ListSpec({better: 1.0})
+        lists = {moment: own | {BLEND: own[better]} for moment, own in lists.items()}
+    metrics = [
+        figure
+        for moment, own in cases.items()
+        for name, items in lists[moment].items()
+        for figure in measure(name, moment, items, own, held.past)
+        if name == BLEND or inputs[name].role != "signal" or figure.metric == "ndcg"
+    ]
+    first = scores.get(held.moments[0], {})
+    baselines = {
+        n: s.mean() for n, s in first.items() if n != BLEND and inputs[n].role == "baseline"
+    }
+    return Rehearsal(
+        inputs, {}, learned, max(baselines, key=baselines.__getitem__, default="popular"), metrics
+    )
+
+
+def _better_than_the_blend(trial: Blend, scores: Mapping[str, Mapping[str, Doubles]]) -> str | None:
+    """The best personal input that is no worse at any moment, and clearly better in all."""
+    personal = [name for name, each in trial.inputs.items() if each.personal and each.reason]
+    for name in sorted(personal, key=lambda n: -sum(at[n].mean() for at in scores.values())):
+        pairs = [(at[name], at[BLEND]) for at in scores.values()]
+        if pairs and all(own.mean() >= blend.mean() for own, blend in pairs):
+            own, blend = map(np.concatenate, zip(*pairs, strict=True))
+            if clearly_better(own, blend, errors=2.5):
+                return name
+    return None
 
 
 def _fallback(blend: Blend, baseline: str) -> ItemScores:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from recsys.compute.arrays import Flags
-from recsys.dataset.interactions import Interactions
 from recsys.dataset.scale import Scale
 from recsys.errors import BadModel
 from recsys.models.checks import LARGEST, check_array, check_ids, check_number, demand
 from recsys.models.contract import HoldsUsers
-from recsys.ranking.blend import Blend, FittedInput, ListSpec
+from recsys.ranking.blend import SERVED, Blend, FittedInput, ListSpec
+from recsys.ranking.traits import Traits
 from recsys.settings import Settings
 from recsys.training import stored_form
 from recsys.training.classes import Classes
@@ -28,7 +28,6 @@ class Trained:
     top: float  # of the scale
     like_threshold: float
     blend: Blend
-    newest: int  # the time of the newest rating that the run trained on
     blocked: Flags  # when the run read them
     top_n: int
     similar_n: int
@@ -41,22 +40,17 @@ class Trained:
         check_array(self.blocked, items, dtype=np.bool_)
         check_number(self.top, 0, 1e38)
         check_number(self.like_threshold, -LARGEST, 1e38)
-        check_number(self.newest, 0, 2**32 - 1, whole=True)
         check_number(self.top_n, 1, 1000, whole=True)
         check_number(self.similar_n, 1, 200, whole=True)
         demand(type(self.blend) is Blend and type(self.repeats) is bool, "the run is incomplete")
-        demand({"nightly", "fresh"} <= self.blend.lists.keys(), "a list is missing")
+        demand(SERVED in self.blend.lists, "a list is missing")
 
     @property
     def scale(self) -> Scale:
         return Scale(self.top, self.like_threshold)
 
-    def has_just_rated(self, history: Interactions) -> Flags:
-        """For each user of a history in which nobody's row is empty."""
-        return np.asarray(history.times[history.starts[1:] - 1] > self.newest)
 
-
-CORE = Trained, Blend, FittedInput, ListSpec
+CORE = Trained, Blend, FittedInput, ListSpec, Traits
 
 
 def to_bytes(trained: Trained, settings: Settings) -> bytes:

@@ -6,10 +6,12 @@ from recsys.evaluation.metrics import Metric
 from tests.sites import sample
 
 
-def outcome(own, popular, error=0.005, variety=200, users=500):
+def outcome(own, popular, error=0.005, overlap=0.1, empty=0, users=500):
     figures = {"blend": own, "popular": popular}
     metrics = [Metric(m, "nightly", "ndcg", 10, v, error, users) for m, v in figures.items()]
-    return Outcome("blend", 1000, variety, metrics)
+    shares = {"overlap": overlap, "empty": empty}
+    metrics += [Metric("blend", "published", m, 10, v, 0, 500) for m, v in shares.items()]
+    return Outcome("blend", 1000, metrics)
 
 
 USUAL = [outcome(0.3, 0.1)] * 3
@@ -20,7 +22,9 @@ USUAL = [outcome(0.3, 0.1)] * 3
     [
         (outcome(0.05, 0.1), "below popularity"),
         (outcome(0.11, 0.1), "against 3.0 in recent runs"),
-        (outcome(0.3, 0.1, variety=12), "collapsed"),
+        (outcome(0.3, 0.1, overlap=0.6), "alike"),
+        (outcome(0.3, 0.1, empty=0.9), "empty"),
+        (outcome(0.3, 0.1, users=5), "too few held-out likes"),
     ],
 )
 def test_a_clearly_bad_run_is_kept_out_unless_it_is_the_first(run, why):
@@ -29,9 +33,9 @@ def test_a_clearly_bad_run_is_kept_out_unless_it_is_the_first(run, why):
 
 
 @pytest.mark.parametrize(
-    "run", [outcome(0.15, 0.05), outcome(0.08, 0.1, error=0.04), outcome(0, 0.1, users=5)]
+    "run", [outcome(0.15, 0.05), outcome(0.08, 0.1, error=0.04), outcome(0.6, 0.55)]
 )
-def test_a_hard_night_or_noise_does_not_trip_it(run):
+def test_a_hard_night_a_rush_or_noise_does_not_trip_it(run):
     assert objection(run, USUAL) is None
 
 
@@ -61,3 +65,28 @@ def test_ratings_dealt_out_to_random_users_are_rejected(site):
 
 def test_a_model_below_popularity_needs_forcing_only_once():
     assert objection(outcome(0.05, 0.1), [outcome(0.05, 0.1)]) is None
+
+
+def test_few_users_reject_nothing_on_a_small_site():
+    assert objection(outcome(0, 0.1, users=5), [outcome(0.3, 0.1, users=35)]) is None
+
+
+def test_lists_that_stay_alike_are_held_back_for_one_night_unless_they_are_also_worse():
+    alike = outcome(0.3, 0.1, overlap=0.6)
+    assert objection(alike, USUAL, refused=alike) is None
+    assert objection(alike, [alike, *USUAL]) is None
+    assert objection(outcome(0.11, 0.1, overlap=0.6), USUAL, refused=alike)
+
+
+def test_train_and_status_say_that_the_lists_are_empty_and_why(site):
+    rows = "".join(f"{u},{i},{1 + (u * i + u) % 5}\n" for u in range(20) for i in range(10))
+    site.load("user_id,item_id,rating\n" + rows)
+    assert "100% of the lists are empty: every item is rated" in site.train().stdout
+    assert "empty: every item is rated" in site.refuses("status", code=7)
+
+
+def test_each_printed_metric_comes_with_its_error_and_its_users(trained):
+    lines = [line for line in trained.run("status").stdout.splitlines() if "nDCG" in line]
+    assert len(lines) == 3 and all("±" in line and " users" in line for line in lines)
+    stored = trained.column("SELECT metric FROM run_metrics WHERE split = 'published'")
+    assert sorted(stored) == ["commonest", "empty", "overlap"]

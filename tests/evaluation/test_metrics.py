@@ -28,6 +28,8 @@ def test_each_metric_on_a_case_worked_out_on_paper():
             "hit_rate": 1 / 2,
             "map": ((1 / 1 + 2 / 3) / 3 + 0) / 2,
             "coverage": 4 / 5,
+            "overlap": 1 / 3,
+            "commonest": 1,
             "novelty": ((1 + 0 + 2) / 3 + (2 + 2) / 2) / 2,
         }
     )

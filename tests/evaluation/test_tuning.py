@@ -12,7 +12,7 @@ from tests.sites import sample
 @pytest.fixture(scope="module")
 def tuned():
     held = hold_out(interactions(sample(600)[0]), "random")
-    cases = [held.cases("random", held.users(), 1000)]
+    cases = [held.cases("random", held.users("random"), 1000)]
     return lambda model, last: tune(model, held.past, cases, last)[0]
 
 

@@ -87,7 +87,9 @@ def test_an_id_with_a_space_survives_word2vec_text(site):
     assert set(keys) == {"a%20b", "a%2520b", "%3D1+1"}
 
 
-@pytest.mark.parametrize("split, moments", [("time", {"nightly", "fresh"}), ("random", {"random"})])
+@pytest.mark.parametrize(
+    "split, moments", [("time", {"nightly", "fresh", "taste"}), ("random", {"random"})]
+)
 def test_evaluate_compares_every_model_with_the_baselines_and_publishes_nothing(
     trained, split, moments
 ):
@@ -123,7 +125,7 @@ def test_with_one_model_recommendations_is_its_list_and_refresh_can_use_it(site,
     site.sql(
         "INSERT INTO ratings SELECT 999, item_id, rating, rated_at FROM ratings WHERE user_id = 1"
     )
-    site.run("refresh")
+    site.run("refresh", f"--set=models={models}")
     for user in (1, 999):
         query = "SELECT model, item_id FROM model_recommendations WHERE user_id = ? ORDER BY rank"
         assert site.sql(query, user) == [(models, item) for item in site.list_of(user)]

@@ -63,16 +63,12 @@ def test_a_start_from_a_sample_of_users_reaches_the_same_loss(ratings, factors, 
     assert loss(likes, started.item_vectors) < 1.01 * loss(likes, factors.item_vectors)
 
 
-def test_a_score_splits_over_the_likes_and_because_names_the_largest_part(ratings, factors):
+def test_a_score_splits_over_the_likes(ratings, factors):
     history, q = ratings.rows(slice(1)), factors.item_vectors
     (p,), likes = factors.embed(history), history.likes.indices
     pulls = np.linalg.solve(q.T @ q + PENALTY * np.eye(8), q[likes].T).T
     parts = (WEIGHT - (WEIGHT - 1) * q[likes] @ p)[:, None] * pulls @ q.T
     assert parts.sum(axis=0) == pytest.approx(q @ p, abs=2e-3)
-    best = np.argsort(-q @ p)[None, :20].astype(np.int32)
-    assert list(factors.because(history, p[None], best)[0]) == list(
-        likes[parts[:, best[0]].argmax(0)]
-    )
 
 
 def test_a_crushing_penalty_leaves_finite_vectors(ratings):

@@ -37,7 +37,7 @@ def test_one_stray_date_changes_neither_trending_nor_recency(stray):
     assert list(including.newest(1).columns) == list(without.newest(1).columns)
 
 
-def test_the_chain_knows_what_comes_next_and_credits_only_a_like():
+def test_the_chain_knows_what_comes_next_and_a_dislike_draws_nothing():
     episodes = [(u, i, 5, START + 100 * u + i) for u in range(50) for i in range(u % 7, u % 7 + 5)]
     ratings = interactions(episodes)
     chain = NextItem(half_life=1).fit(ratings)
@@ -45,7 +45,7 @@ def test_the_chain_knows_what_comes_next_and_credits_only_a_like():
     history = interactions(watched).over(ratings.items)
     users = chain.embed(history)
     scores = chain.score(users, None) * (history.ratings.toarray() == 0)
-    assert list(scores.argmax(axis=1)) == [5, 5]
+    assert scores[0].argmax() == 5 and not scores[1].any()
     assert chain.because(history, users, np.int32([[5], [5]])).tolist() == [[4], [-1]]
 
 
@@ -60,12 +60,19 @@ def test_recent_taste_follows_a_user_who_changed_sides():
 
 def test_without_times_the_models_that_need_them_stand_aside():
     fitted = recsys.fit(checkerboard().drop(columns="timestamp"), {"a": Lfm(), "b": Lfm(seed=1)})
-    assert [*fitted.fitted.blend.inputs] == ["a", "b", "popular", "like-share", "together"]
+    assert [*fitted.fitted.blend.inputs] == [
+        "a",
+        "b",
+        "popular",
+        "like-share",
+        "disliked",
+        "together",
+    ]
 
 
 def test_rated_together_is_a_ridge_regression_of_each_item_on_the_others():
     ratings = interactions(checkerboard())
-    interest = (ratings.likes.toarray() + (ratings.ratings.toarray() > 0)) / 2
+    interest = ratings.likes.toarray()  # its other ratings are plain dislikes
     others, first = interest[:, 1:], interest[:, 0]
     expected = np.linalg.solve(others.T @ others + PENALTY * np.eye(59), others.T @ first)
     weights = RatedTogether().fit(ratings).weights.toarray()

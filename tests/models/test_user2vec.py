@@ -8,15 +8,17 @@ from recsys.models.word2vec import Shuffled
 from tests.histories import checkerboard, frame, interactions
 
 
-def test_a_score_is_the_neighbours_ratings_weighted_by_their_cosines():
+def test_a_score_is_the_neighbours_warmth_weighted_by_their_cosines():
     ratings = interactions(checkerboard())
     pool = User2Vec(dimensions=16, epochs=2).fit(ratings)
     users = pool.embed(ratings)
     cosines = users.vectors @ users.vectors.T
     np.fill_diagonal(cosines, -1)
     weights = np.where(cosines >= np.sort(cosines)[:, [-80]], cosines.clip(0), 0)
-    expected = weights / weights.sum(axis=1, keepdims=True) @ ratings.ratings.toarray()
-    assert pool.score(users, None) == pytest.approx(expected, abs=0.05)
+    expected = (
+        weights / weights.sum(axis=1, keepdims=True) @ ratings.matrix(ratings.warmth).toarray()
+    )
+    assert pool.score(users, None) == pytest.approx(expected, abs=0.02)
 
 
 def test_a_user_whose_ratings_changed_is_folded_in_and_is_not_their_own_neighbour():

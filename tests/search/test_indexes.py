@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from recsys.compute.arrays import unit
 from recsys.compute.simd import WIDTH
-from recsys.search.dots import Dots, strongest
+from recsys.search.closeness import Closeness
+from recsys.search.dots import Dots
 from recsys.search.neighbours import Neighbours
 from recsys.search.products import multiply, panels_of
 from recsys.search.shared import Shared
@@ -127,13 +128,11 @@ def test_the_tiled_product_is_the_plain_one(users, items, factors):
     assert np.array_equal(out[:users, :items], left[rows] @ right[columns].T)
 
 
-def test_the_strongest_like_is_the_one_with_the_largest_part():
+def test_the_closest_like_is_the_items_twin_and_not_itself_or_a_stranger():
     random = np.random.default_rng(0)
-    left, right = random.standard_normal((2, 900, 6), np.float32)
-    likes = sp.csr_array((random.random((3, 900)) < [[0], [0.01], [0.9]]).astype("f4"))
-    likes.data *= random.random(likes.nnz, np.float32)
-    items = random.integers(900, size=(3, 20), dtype=np.int32)
-    found = strongest(likes.indptr, likes.indices, likes.data, left, right, items)
-    for user, weights in enumerate(likes.toarray()):
-        parts = weights[:, None] * (left @ right[items[user]].T)
-        assert list(found[user]) == list(np.where(parts.max(0) > 0, parts.argmax(0), -1))
+    vectors = np.repeat(random.standard_normal((450, 200), np.float32), 2, axis=0)
+    likes = sp.csr_array((random.random((3, 900)) < [[0], [0.3], [0.9]]).astype("f4"))
+    items = random.permutation(900)[:120].reshape(3, 40).astype(np.int32)
+    found = Closeness(vectors, np.full(900, 50, np.float32)).closest(likes, items)
+    twins = items ^ 1
+    assert np.array_equal(found, np.where(np.take_along_axis(likes.toarray(), twins, 1), twins, -1))

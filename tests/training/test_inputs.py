@@ -17,7 +17,7 @@ from recsys.models import registry
 from recsys.models.contract import Input
 from recsys.models.popular import ItemScores
 from recsys.ranking import ranker
-from recsys.ranking.blend import ListSpec
+from recsys.ranking.blend import SERVED, ListSpec
 from recsys.ranking.recommending import recommend
 from recsys.ranking.request import Exclusions, Request
 from tests.histories import checkerboard
@@ -57,7 +57,7 @@ class Shunning:
 
 @pytest.mark.parametrize("repels", [True, False])
 def test_an_input_can_read_the_catalogue_and_score_below_zero(register, repels, monkeypatch):
-    monkeypatch.setattr(ranker, "learn", lambda examples, start: start)
+    monkeypatch.setattr(ranker, "learn", lambda examples, prior, pulls: prior)
     prior = dict.fromkeys(["nightly", "fresh", "taste", "random"], 3.0)
     register([Input("shun", Shunning(), prior, reason=None, personal=False, repels=repels)])
     items = pd.DataFrame({"item_id": range(10), "title": "shunned"})
@@ -98,7 +98,7 @@ def test_a_run_can_hold_any_number_of_lists_each_with_its_re_rankers():
     fitted = recsys.fit(sample()[0], MODELS)
     blend = fitted.fitted.blend.with_list("odd", ListSpec({"lfm": 1, "mine": 1}, (OddFirst(),)))
     request = Request(fitted.ratings, Exclusions.of(fitted.ratings.items))
-    ((odd, usual),) = recommend(blend, request, 5, lambda b: (b.served("odd"), b.served("nightly")))
+    ((odd, usual),) = recommend(blend, request, 5, lambda b: (b.served("odd"), b.served(SERVED)))
     assert (odd.items % 2).mean() > 0.99 and (usual.items % 2).mean() < 0.8
 
 

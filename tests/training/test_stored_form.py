@@ -7,6 +7,7 @@ import sys
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import recsys
@@ -35,9 +36,12 @@ def no_model_was_given_before(monkeypatch):
 @pytest.fixture(scope="module", params=["timed", "untimed"])
 def run(request):
     ratings = checkerboard(users=40, items=20)
-    fitted = recsys.fit(ratings if request.param == "timed" else ratings.iloc[:, :3], MODELS)
+    films = pd.DataFrame({"movieId": range(20), "genres": ["even", "odd"] * 10})
+    fitted = recsys.fit(
+        ratings if request.param == "timed" else ratings.iloc[:, :3], MODELS, items=films
+    )
     known = fitted.ratings
-    trained = Trained(known.items, 5, 4, fitted.fitted.blend, 0, np.zeros(20, bool), 5, 5, False)
+    trained = Trained(known.items, 5, 4, fitted.fitted.blend, np.zeros(20, bool), 5, 5, False)
     return to_bytes(trained, Settings()), known
 
 
@@ -58,8 +62,7 @@ def sealed(nodes, arrays):
 def use(data, ratings):
     trained = from_bytes(data, Settings())
     history = ratings.over(trained.items)
-    for name in trained.blend.lists:
-        assert list(user_rows(trained, name, Request(history, Exclusions.of(trained.items))))
+    assert list(user_rows(trained, Request(history, Exclusions.of(trained.items))))
     without_users(Settings(), data, [1])
 
 

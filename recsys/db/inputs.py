@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Histories:
     ratings: "pa.Table"
+    events: "pa.Table"
     hidden: "pd.DataFrame"
     blocked: list[Any]
     forgotten: frozenset[Any]  # the tombstones at that moment; these users are left out
@@ -41,7 +42,42 @@ class Inputs(Verbs):
         hidden = self.tx.view("recsys_hidden").select()
         if users is not None:
             hidden = hidden.where(self.db.among(hidden.selected_columns.user_id, users))
-        return Histories(ratings, self._frame(hidden), self.blocked(), forgotten)
+        return Histories(
+            ratings,
+            without_users(self._events(users), forgotten),
+            self._frame(hidden),
+            self.blocked(),
+            forgotten,
+        )
+
+    def _events(self, users: Sequence[Any] | None) -> "pa.Table":
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        from recsys.dataset.kinds import KINDS
+
+        c = self.tables.events.c
+        query = sa.select(*c["user_id", "item_id", "kind", "happened_at", "session_id", "quantity"])
+        if users is not None:
+            theirs = self.db.among(c.user_id, users)
+            sessions = sa.select(c.session_id).where(theirs).correlate(None)
+            query = query.where(theirs | (c.user_id.is_(None) & c.session_id.in_(sessions)))
+        rows = self.sql.execute(query.order_by(c.event_id)).all()
+        user, item, kind, time, session, quantity = zip(*rows, strict=True) if rows else [()] * 6
+
+        def coded(ids: Sequence[Any], column: sa.ColumnElement[Any]) -> pa.Array:
+            whole = isinstance(column.type, sa.Integer)
+            return pa.array(ids, pa.int64() if whole else pa.string()).dictionary_encode()
+
+        columns = {
+            "user_id": coded(user, c.user_id),
+            "item_id": coded(item, c.item_id),
+            "kind": pc.index_in(pa.array(kind, pa.string()), pa.array(KINDS)).cast(pa.int8()),
+            "happened_at": pa.array(time, pa.timestamp("us", "UTC")),
+            "session": coded(session, c.session_id).indices.cast(pa.int64()),
+            "quantity": pa.array(quantity, pa.float32()),
+        }
+        return pa.table(columns)
 
     def catalogue(self) -> tuple["pd.DataFrame", "pd.DataFrame"]:
         """The items, and their categories."""

@@ -18,11 +18,18 @@ from recsys.errors import WrongSchema
 
 VERSION_TABLE = "recsys_version"  # the application may have an alembic_version of its own
 # What users write.
-INPUTS = ("ratings", "items", "item_categories", "blocked_items", "hidden_items")
+INPUTS = ("ratings", "events", "items", "item_categories", "blocked_items", "hidden_items")
 # `forget` deletes a user's rows from these, in this order.
-ABOUT_USERS = ("ratings", "hidden_items", "changed_users", "mirror_ledger", "mirror_disowned")
+ABOUT_USERS = (
+    "ratings",
+    "events",
+    "hidden_items",
+    "changed_users",
+    "mirror_ledger",
+    "mirror_disowned",
+)
 # What a run publishes for each user, and then for all. These rows go when their run does.
-USER_RESULTS = ("run_lists", "run_user_vectors", "run_similar_users")
+USER_RESULTS = ("run_lists", "run_user_vectors", "run_similar_users", "run_buy_again")
 RESULTS = (
     *USER_RESULTS,
     "run_items",

@@ -191,24 +191,23 @@ class Database(ABC):
 
         No run needs to hear of the rows, so the triggers are dropped meanwhile. SQLite cannot
         switch one off, and Postgres copies every row into the transition table of a disabled one.
+        The indexes are dropped too: building one once is faster than adding each row.
         """
-        triggers = self._triggers(connection, table)
-        for drop, _ in triggers:
+        attached = self._attached(connection, table)
+        for drop, _ in attached:
             connection.exec_driver_sql(drop)
-        with self._unchecked(connection, table):
+        with self._unchecked(connection):
             yield
-        for _, create in triggers:
+        for _, create in attached:
             connection.exec_driver_sql(create)
 
     @abstractmethod
-    def _triggers(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:
-        """For each trigger of the table, the statements that drop and create it."""
+    def _attached(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:
+        """For each trigger and index of the table, the statements that drop and create it."""
 
     @abstractmethod
-    def _unchecked(
-        self, connection: sa.Connection, table: sa.Table
-    ) -> AbstractContextManager[None]:
-        """Suspends the constraints that would check each row on its way into a new table."""
+    def _unchecked(self, connection: sa.Connection) -> AbstractContextManager[None]:
+        """Suspends other work on each row that a new table does not need."""
 
     @abstractmethod
     def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:

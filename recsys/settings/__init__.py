@@ -19,6 +19,7 @@ from pydantic_settings import (
 from recsys.errors import BadSettings, MissingInput
 from recsys.models.registry import FILES
 from recsys.settings.blend import BlendSettings
+from recsys.settings.events import EventSettings
 from recsys.settings.files import FileSettings
 from recsys.settings.inputs import InputSections, section_of
 from recsys.settings.section import IdType, Names, Section
@@ -61,6 +62,7 @@ class Settings(BaseSettings, InputSections):
     log_format: Literal["text", "json"] = "text"
 
     blend: BlendSettings = BlendSettings()
+    events: EventSettings = EventSettings()
     files: FileSettings = FileSettings()
     source: SourceSettings | None = None
 

@@ -67,11 +67,18 @@ COLUMNS = """
     WHERE relnamespace = to_regnamespace(quote_ident(%s)) AND relname = ANY (%s::name[])
     ORDER BY attnum
 """
-TRIGGERS = sa.text("""
-    SELECT 'DROP TRIGGER ' || quote_ident(tgname) || ' ON ' || CAST(tgrelid AS regclass),
-           pg_get_triggerdef(oid)
-    FROM pg_trigger
-    WHERE tgrelid = CAST(:name AS regclass) AND NOT tgisinternal
+ATTACHED = sa.text("""
+    WITH filled (id) AS (VALUES (CAST(:name AS regclass)))
+    SELECT 'DROP TRIGGER ' || quote_ident(tgname) || ' ON ' || id, pg_get_triggerdef(oid)
+    FROM filled JOIN pg_trigger ON tgrelid = id AND NOT tgisinternal
+    UNION ALL
+    SELECT 'DROP INDEX ' || CAST(indexrelid AS regclass), pg_get_indexdef(indexrelid)
+    FROM filled JOIN pg_index ON indrelid = id AND NOT indisprimary
+    UNION ALL
+    SELECT 'ALTER TABLE ' || id || ' DROP ' || key,
+           'ALTER TABLE ' || id || ' ADD ' || key || ' ' || pg_get_constraintdef(oid)
+    FROM filled JOIN pg_constraint ON conrelid = id AND contype = 'p',
+         concat('CONSTRAINT ', quote_ident(conname)) AS key
 """)
 
 
@@ -172,21 +179,16 @@ class Postgres(Database):
         unique = f"{name}_{uuid.uuid4().hex[:8]}"
         return sa.Table(unique, sa.MetaData(), *columns, prefixes=["UNLOGGED"])
 
-    def _triggers(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:
-        return connection.execute(TRIGGERS, {"name": table.name}).all()
+    def _attached(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:
+        return connection.execute(ATTACHED, {"name": table.name}).all()
 
     @contextmanager
-    def _unchecked(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
-        """Drops the primary key meanwhile: building it once is faster than adding each row."""
-        alter, key = f"ALTER TABLE {table.name}", f"CONSTRAINT {table.name}_pkey"
-        connection.exec_driver_sql(f"{alter} DROP {key}")
+    def _unchecked(self, connection: sa.Connection) -> Iterator[None]:
         connection.info["first_fill"] = True  # rows go in frozen, so no later pass rewrites them
         try:
             yield
         finally:
             connection.info.pop("first_fill", None)
-        columns = ", ".join(table.primary_key.columns.keys())
-        connection.exec_driver_sql(f"{alter} ADD {key} PRIMARY KEY ({columns})")
 
     def analyse(self, connection: sa.Connection, tables: Sequence[sa.Table]) -> None:
         """Skips arrays, and takes a small sample of results, which are only looked up by key."""

@@ -47,9 +47,9 @@ COLUMNS = """
     FROM json_each(?) AS wanted, pragma_table_info(wanted.value) AS found
     ORDER BY found.cid
 """
-TRIGGERS = sa.text("""
-    SELECT 'DROP TRIGGER ' || name, sql FROM sqlite_master
-    WHERE type = 'trigger' AND tbl_name = :name
+ATTACHED = sa.text("""
+    SELECT 'DROP ' || type || ' ' || name, sql FROM sqlite_master
+    WHERE type IN ('trigger', 'index') AND tbl_name = :name AND sql IS NOT NULL
 """)
 
 
@@ -135,11 +135,11 @@ class Sqlite(Database):
     def scratch_table(self, name: str, *columns: sa.Column[Any]) -> sa.Table:
         return sa.Table(name, sa.MetaData(), *columns, prefixes=["TEMPORARY"])
 
-    def _triggers(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:
-        return connection.execute(TRIGGERS, {"name": table.name}).all()
+    def _attached(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:
+        return connection.execute(ATTACHED, {"name": table.name}).all()
 
     @contextmanager
-    def _unchecked(self, connection: sa.Connection, table: sa.Table) -> Iterator[None]:
+    def _unchecked(self, connection: sa.Connection) -> Iterator[None]:
         """Skips the CHECK constraints: the loader has checked the same things."""
         connection.exec_driver_sql("PRAGMA ignore_check_constraints = ON")
         yield

@@ -12,6 +12,7 @@ from .job import Job, command
 
 if TYPE_CHECKING:
     from recsys.data.account import Understood
+    from recsys.pipelines.intake.events import EventCounts
     from recsys.pipelines.intake.transaction import Loaded
 
 
@@ -21,6 +22,9 @@ def load(
     path: Annotated[Path | None, typer.Argument(help="A MovieLens folder or zip.")] = None,
     ratings: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Ratings; - is standard input.")
+    ] = None,
+    events: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Orders, views and carts.")
     ] = None,
     items: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Items: titles and categories.")
@@ -40,14 +44,14 @@ def load(
     ] = False,
 ) -> None:
     """Merge files into the database; with none, mirror the tables under [source]."""
-    settings, given = job.settings(), sum(map(bool, (path, dataset, ratings or items)))
+    settings, given = job.settings(), sum(map(bool, (path, dataset, ratings or events or items)))
     if settings.source and not given:
         mirrored = recsys.mirror(settings, force=force, replace=replace, dry_run=dry_run)
         job.report(mirrored, *summary(mirrored))
         return
     if given != 1:
         raise BadSettings(
-            "Give one of: a MovieLens folder or zip; --dataset; --ratings and --items."
+            "Give one of: a MovieLens folder or zip; --dataset; --ratings, --events and --items."
             " To mirror your own tables, name them with `recsys init TABLE`."
         )
     if dataset:
@@ -55,7 +59,13 @@ def load(
 
         path = download(dataset, progress=not job.quiet and sys.stderr.isatty())
     loaded = recsys.load(
-        settings, path, ratings=ratings, items=items, replace=replace, dry_run=dry_run
+        settings,
+        path,
+        ratings=ratings,
+        events=events,
+        items=items,
+        replace=replace,
+        dry_run=dry_run,
     )
     job.report(loaded, *summary(loaded))
 
@@ -63,9 +73,11 @@ def load(
 def summary(loaded: "Loaded") -> Iterator[str]:
     for read in loaded.inputs:
         yield from _understood(read)
-    for name in ("ratings", "items", "categories", "blocked"):
+    for name in ("ratings", "events", "items", "categories", "blocked"):
         if tally := getattr(loaded, name):
             yield f"{name.capitalize()}: {tally}."
+    if loaded.event_counts:
+        yield from _events(loaded.event_counts)
     if loaded.ratings:
         yield f"Duplicates resolved: {loaded.duplicates:,}."
     if loaded.forgotten:
@@ -79,11 +91,26 @@ def summary(loaded: "Loaded") -> Iterator[str]:
     if loaded.rated_items:
         known, empty = loaded.rated_items_known or 0, loaded.rated_items_known is None
         note = ", since it is empty" if empty else ""
-        yield f"Rated items in the catalogue: {known:,} of {loaded.rated_items:,}{note}."
+        which = "Items of ratings and events" if loaded.ratings else "Items of events"
+        which = which if loaded.events else "Rated items"
+        yield f"{which} in the catalogue: {known:,} of {loaded.rated_items:,}{note}."
     if loaded.scale:
         yield f"Scale{', provisional while ratings are few' * loaded.provisional}: {loaded.scale}."
     if loaded.dry_run:
         yield "This was a dry run. Nothing was written."
+
+
+def _events(counts: "EventCounts") -> Iterator[str]:
+    if counts.assumed:
+        yield "With no column of kinds, each row is a purchase."
+    if counts.kinds:
+        yield f"By kind: {', '.join(f'{kind} {n:,}' for kind, n in counts.kinds.items())}."
+    if counts.guests:
+        yield f"Events of guests: {counts.guests:,}."
+    if counts.left_out:
+        yield f"Failed, cancelled or ignored rows, left out: {counts.left_out:,}."
+    if counts.too_old:
+        yield f"Events older than events.keep_days, left out: {counts.too_old:,}."
 
 
 def _understood(read: "Understood") -> Iterator[str]:

@@ -45,7 +45,8 @@ def understood(
         values = pc.list_flatten(values) if pa.types.is_list(values.type) else values
         first = next((c.drop_null()[0] for c in values.chunks if c.null_count < len(c)), None)
         example = None if first is None else _shown(first.as_py())
-        return Taken(label(role), columns[role], example, _distinct(values, role.endswith("_id")))
+        distinct = _distinct(values, role in ("user_id", "item_id"))
+        return Taken(label(role), columns[role], example, distinct)
 
     return Understood(origin, encoding, list(map_blocks(taken, columns)), list(left))
 
@@ -53,12 +54,15 @@ def understood(
 def distinct_ids(ids: pa.ChunkedArray) -> pa.Array:
     if pa.types.is_dictionary(ids.type):
         return Coded.of(ids).distinct.combine_chunks()
-    return pc.unique(ids)
+    return pc.unique(ids).drop_null()
 
 
 def _distinct(values: pa.ChunkedArray, is_id: bool) -> int | None:
     if is_id:
         return len(distinct_ids(values))
+    values = Coded.of(values).places if pa.types.is_dictionary(values.type) else values
+    if pa.types.is_null(values.type):
+        return 0
     for rows in (values[: 2 * MOST_COUNTED], values):
         if (count := pc.count_distinct(rows).as_py()) > MOST_COUNTED:
             return None

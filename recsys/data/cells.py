@@ -91,6 +91,8 @@ def by_chunk(step: Callable[[pa.Array], pa.Array], column: pa.ChunkedArray) -> p
 
 def label(role: str) -> str:
     names = {"rated_at": "time", "clock": "time of day", "updated_at": "time of change"}
+    names |= {"session_id": "session", "payment": "payment status"}
+    names |= {"cancelled": "mark of cancelling", "refunded": "mark of a refund"}
     return names.get(role, role.replace("_", " "))
 
 

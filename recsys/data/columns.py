@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from recsys.data.cells import NO_VALUE, label, listed, quote
-from recsys.data.roles import CATALOGUE_ID, CLOCK, RATING, TITLE, Role, Roles
+from recsys.data.roles import CATALOGUE_ID, CLOCK, RATING, TITLE, USER, Role, Roles
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 from recsys.settings.source import SourceTable
@@ -63,7 +63,7 @@ def find_columns(
     for role in (role for role in unset if role.name not in found):
         if named:
             found |= _by_name(free(), role, settings, origin, names)
-        elif role.required:
+        elif role.required or role.name == USER.name:
             found |= zip([role.name], free(), strict=False)
     if TITLE in unset and all_match(".*(title|name)", [plain(found.get("item_id", ""))]):
         found.setdefault(TITLE.name, found["item_id"])
@@ -78,7 +78,7 @@ def find_columns(
     if named and RATING in unset and RATING.name not in found:
         found |= _announced_rating(sample, free())
     if not named:
-        rest = [role.name for role in unset if role.name not in (*found, "year", CLOCK.name)]
+        rest = [role.name for role in unset if role.placed and role.name not in found]
         found |= zip(rest, free(), strict=False)
         if any(role.required and role.name not in found for role in roles):
             raise BadData(f"{origin} has too few columns. Name its separator with files.separator.")
@@ -162,7 +162,8 @@ def _looks_like(role: Role, name: str, sample: Sample, found: Mapping[str, str])
     values = filled(sample[name])
     if not all_match(role.looks, values) or all_match(role.unlike, [words(name)]):
         return False
-    keys = ("user_id", "item_id") if {"user_id", "item_id"} <= set(found) else ()
+    ids = ("user_id", "item_id")
+    keys = ids if set(ids) <= set(found) and not role.name.endswith("_id") else ()
     return len(values) == 1 or not any(describes(key, name, sample, found) for key in keys)
 
 

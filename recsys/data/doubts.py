@@ -14,9 +14,11 @@ from recsys.data.columns import (
     describes,
     filled,
     ignored_columns,
+    plain,
     words,
 )
-from recsys.data.roles import DATE, ITEM, RATING, TIME, USER, Roles
+from recsys.data.event_words import status_of
+from recsys.data.roles import DATE, ITEM, KIND, RATING, SESSION, TIME, USER, Roles
 from recsys.data.values import Counts, numbers_among
 from recsys.errors import BadData
 
@@ -36,6 +38,7 @@ _AGAINST = (
 )
 # Words in the names of columns: for what happened, for when, and for what cannot matter.
 _HAPPENING = "event|action|status|behaviou?r|interaction|activity|verb|reaction|sentiment"
+_SHIPPING = "fulfill?ment|shipping|shipment|delivery"
 _DATES = "date|dat|datum|dt|timestamp"
 _NUMBERS = (
     "id|uuid|key|code|no|nr|number|index|unnamed|sku|isbn|zip|postcode|phone|lat|lon|latitude"
@@ -59,10 +62,15 @@ def check_columns(
 
     It applies to any kind of table that has users.
     """
-    if USER.name not in found:
+    if all(role.name != USER.name for role in roles):
         return
+    if USER.name not in found and SESSION.name not in found:
+        raise BadData(
+            f"{origin} has no user id and no session among its columns ({listed(sample)}). "
+            "Name one with files.user_column or files.session_column."
+        )
     unset = {role.name for role in roles if getattr(settings, role.setting) is None}
-    for role in (USER, ITEM):
+    for role in (role for role in (USER, ITEM) if role.name in found):
         values = filled(sample[found[role.name]])
         events = len(values) > 1 and all_match(_any_of(), [*map(words, values)])
         dates = found[role.name].startswith("column ") and all_match(DATE, values)
@@ -85,7 +93,7 @@ def check_columns(
     doubts = {
         name: doubt
         for name in sample
-        if name not in settled and (doubt := _doubt(name, sample, found, wanted))
+        if name not in settled and (doubt := _doubt(name, sample, found, wanted, KIND in roles))
     }
     for name, doubt in doubts.items():
         others = [other for other in doubts if other != name]
@@ -119,30 +127,59 @@ def check_markers(ratings: Counts, cells: Cells) -> None:
     )
 
 
-def _doubt(name: str, sample: Sample, found: Mapping[str, str], wanted: set[str]) -> str | None:
+def _doubt(
+    name: str, sample: Sample, found: Mapping[str, str], wanted: set[str], events: bool
+) -> str | None:
     """Why a column that is left out may matter, if it may. `wanted` are the unfilled roles."""
     values, called = filled(sample[name]), words(name)
     if not values:
         return None
     all_against = len(values) == 1 and (_has(_AGAINST, words(values[0])) or values[0] == "-1")
-    if not all_against and any(
-        describes(key, name, sample, found) for key in ("user_id", "item_id")
-    ):
+    if not all_against and any(describes(key, name, sample, found) for key in _keys(found)):
         return None
     if _tells_what_happened(called, values):
-        return "so some rows may be no likes. Keep only the rows that count"
+        if not events:
+            return (
+                "so some rows may be no likes. Load it as events, with --events, or keep only the "
+                "rows that count"
+            )
+        if not _has(_SHIPPING, called) and any(status_of(v) != "purchase" for v in values):
+            return "which may matter. Name it in files.kind_column or files.status_column"
     times = [value for value in values[:100] if all_match(TIME.looks, [value])]
     mostly = 2 * len(times) > len(values[:100])
     if _has(_DATES, called) or (
         mostly and (all_match(DATE, times) or not all_match(TIME.unlike, [called]))
     ):
         return "which may be the times. Name it in files.time_column" * (TIME.name in wanted)
+    if events:
+        return _doubt_among_events(name, values, sample, found, wanted)
     if RATING.name in wanted and _may_be_opinions(name, values, sample, found):
         return (
             "which may say how much each item was liked; without it, a row counts as a like. "
             "Name it in files.rating_column"
         )
     return None
+
+
+def _doubt_among_events(
+    name: str, values: list[str], sample: Sample, found: Mapping[str, str], wanted: set[str]
+) -> str | None:
+    called = words(name)
+    may_be_ids = re.search(r"\b(id|uuid|key|no|number)$", called) or not _has(_NUMBERS, called)
+    may_be_users = len(values) > 1 and may_be_ids and not _has(_TEXTS, called)
+    if USER.name in wanted and may_be_users and describes(SESSION.name, name, sample, found):
+        return "which may be the users. Name it in files.user_column"
+    is_rating = any(re.fullmatch(pattern, plain(name)) for pattern in RATING.spellings)
+    if (is_rating or KIND.name in wanted) and _may_be_opinions(name, values, sample, found):
+        return (
+            "which may say how much each item was liked. Load ratings with --ratings, or name a "
+            "column of kinds in files.kind_column"
+        )
+    return None
+
+
+def _keys(found: Mapping[str, str]) -> list[str]:
+    return [role.name for role in (USER, ITEM) if role.name in found]
 
 
 def _tells_what_happened(called: str, values: list[str]) -> bool:
@@ -174,7 +211,7 @@ def _may_be_opinions(
         return not (counts_rows and name == "column 1")  # a frame's index
     if _has(_TEXTS, words(name)) or all_match(_any_of(_FOR), [*map(words, values)]):
         return False
-    for key in (USER.name, ITEM.name):
+    for key in _keys(found):
         ids = sample[found[key]]
         if len(set(zip(ids, sample[name], strict=True))) == len(set(ids)) < len(ids):
             return False

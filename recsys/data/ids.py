@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -18,19 +19,26 @@ _CANONICAL_UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 _ANY_UUID = r"^\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
 # Among names, these may be names too.
 _NO_ID = r"(?i)^(-|n/?a|nan|none|null|nil|undefined)$"
+_GUEST = r"(?i)^\(?(guest|anon(ymous)?|not set|null|undefined)\)?$"
 _GROUPED = r"^[1-9]\d{0,2}([,.' \x{a0}\x{202f}]\d{3})+$"
 _TOTAL = r"(?i)^(grand |sub ?)?(total|sum)s?:?$"
 
 
 def with_ids(cells: Cells) -> tuple[Cells, int]:
-    """Drops the rows that lack an id, such as a guest's order, and counts them.
+    """Drops the rows that lack an id, such as a guest's rating, and counts them.
 
-    A row with no value at all is not counted.
+    With sessions, a row needs a user or a session, and what it lacks of these becomes null. A row
+    with no value at all is not counted.
     """
-    lacking = [_lacking(cells, role) for role in ("user_id", "item_id") if role in cells.headers]
-    if not any(pc.any(rows).as_py() for rows in lacking):
+    roles = [role for role in ("user_id", "session_id", "item_id") if role in cells.headers]
+    lacking = {role: _lacking(cells, role) for role in roles}
+    if "session_id" in lacking:
+        cells = replace(cells, table=_with_nulls(cells.table, lacking))
+        nobody = lacking.pop("session_id")
+        lacking["user_id"] = pc.and_(lacking.get("user_id", nobody), nobody)
+    if not any(pc.any(rows).as_py() for rows in lacking.values()):
         return cells, 0
-    kept = pc.invert(pc.or_(lacking[0], lacking[-1]))
+    kept = pc.invert(reduce(pc.or_, lacking.values()))
     texts = (as_text(values) for values in cells.table.filter(pc.invert(kept)).columns)
     said = [np.asarray(pc.not_equal(text, "").fill_null(False)) for text in texts]
     mask, ends = np.asarray(kept), np.cumsum([len(run) for run in cells.numbers])
@@ -42,12 +50,23 @@ def with_ids(cells: Cells) -> tuple[Cells, int]:
     return rest, int(np.any(said, axis=0).sum())
 
 
+def _with_nulls(table: pa.Table, lacking: dict[str, pa.ChunkedArray]) -> pa.Table:
+    for role, rows in lacking.items():
+        if pc.sum(rows, min_count=0).as_py() > table[role].null_count:
+            coded = Coded.of(table[role])
+            ids = Coded(coded.distinct, pc.if_else(rows, None, coded.places)).as_column()
+            table = table.set_column(table.column_names.index(role), role, ids)
+    return table
+
+
 def _lacking(cells: Cells, role: str) -> pa.ChunkedArray:
     ids = cells.table[role]
     if ids.type not in (CODED, pa.string()):
         return ids.is_null(nan_is_null=True)
     coded = Coded.of(ids)
     blank = pc.match_substring_regex(coded.distinct, r"^\s*$" if cells.typed else r"^(\s*|\\N)$")
+    if "session_id" in cells.headers and role != "item_id":
+        blank = pc.or_(blank, pc.match_substring_regex(coded.distinct, _GUEST))
     if not cells.typed and _are_numbers_or_uuids(coded.distinct.filter(pc.invert(blank))):
         blank = pc.or_(blank, pc.match_substring_regex(coded.distinct, _NO_ID))
     return pc.take(blank, coded.places).fill_null(True) if pc.any(blank).as_py() else ids.is_null()
@@ -113,7 +132,7 @@ def infer_id_type(*columns: pa.ChunkedArray) -> IdType:
     filled = [
         Coded.of(ids).distinct if pa.types.is_dictionary(ids.type) else ids
         for ids in columns
-        if len(ids)
+        if ids.null_count < len(ids)
     ]
     if all(pa.types.is_integer(ids.type) for ids in filled):
         return "bigint"
@@ -142,12 +161,12 @@ def as_id_type(ids: pa.ChunkedArray, id_type: IdType, column: str) -> pa.Chunked
 
     numbers = ids.cast(pa.int64()) if pa.types.is_integer(ids.type) else _integers(ids)
     if numbers is None:
-        text = pc.unique(ids)
+        text = pc.unique(ids).drop_null()
         while len(text) > 1:  # Halves down to the first id that is not an integer.
             half = len(text) // 2
             text = text[:half] if exact_integers(text[:half]) is None else text[half:]
         raise _misfit(text[0].as_py(), id_type, column)
-    if id_type == "integer" and len(numbers):
+    if id_type == "integer" and numbers.null_count < len(numbers):
         for extreme in pc.min_max(numbers).as_py().values():
             if not -(2**31) <= extreme < 2**31:
                 raise _misfit(extreme, id_type, column)
@@ -155,10 +174,12 @@ def as_id_type(ids: pa.ChunkedArray, id_type: IdType, column: str) -> pa.Chunked
 
 
 def _misfit(value: int | str, id_type: IdType, column: str) -> BadData:
-    wider = "bigint" if isinstance(value, int) else "text"
+    remedy = f"load into a new database or schema with the setting {column}_type=text"
+    if isinstance(value, int):
+        remedy = f"set {column}_type=bigint and run `recsys migrate`"
     return BadData(
         f"{column} {quote(value)} does not fit this schema's id type, {id_type}. Correct the id, "
-        f"or load into a new database or schema with the setting {column}_type={wider}."
+        f"or {remedy}."
     )
 
 
@@ -180,5 +201,5 @@ def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
 
 def _uuids_as_text(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     raw = ids.cast(pa.binary(16))
-    distinct = pc.unique(raw)
+    distinct = pc.unique(raw).drop_null()
     return pc.take(uuids_spelled(distinct), pc.index_in(raw, distinct))

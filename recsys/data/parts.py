@@ -20,6 +20,7 @@ PARTS_AT_ONCE = 128  # enough that most of their ids are repeats
 FIRST_ROWS, LATER_ROWS = 2000, 10  # of the first part and of each other, in the sample
 LONGEST = 300  # characters of a value in the sample
 FEW_VALUES = 64  # a column with no more in a part has each of them in the sample
+REPEATING = ("rating", "kind", "status", "payment", "price")  # roles that have few values
 
 
 @dataclass(frozen=True)
@@ -127,9 +128,9 @@ def _shown(values: pa.Array) -> pa.Array:
 
 def _compact(role: str, values: pa.Array) -> pa.Array:
     """Stores text compactly, in ways that lose nothing."""
-    if role != "rating" and pa.types.is_int64(values.type):
+    if role not in REPEATING and pa.types.is_int64(values.type):
         return values
-    if role == "rating":
+    if role in REPEATING:
         plain = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
         coded = (values if plain else as_text(values)).dictionary_encode()
         return pa.DictionaryArray.from_arrays(coded.indices, as_text(coded.dictionary), safe=False)
@@ -142,7 +143,7 @@ def _compact(role: str, values: pa.Array) -> pa.Array:
 def _ids_coded(parts: Iterator[Part]) -> Iterator[Part]:
     """Many parts share one copy of each text id, so that memory does not grow with its length."""
     while batch := list(itertools.islice(parts, PARTS_AT_ONCE)):
-        for role in ("user_id", "item_id"):
+        for role in ("user_id", "item_id", "session_id"):
             held = [part.columns for part in batch if role in part.columns and part.numbers]
             if texts := [columns for columns in held if columns[role].type == pa.string()]:
                 coded = pa.chunked_array([columns[role] for columns in texts]).dictionary_encode()

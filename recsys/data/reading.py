@@ -1,9 +1,9 @@
-"""Ratings and items from a frame, or from a file, whose content tells its format."""
+"""Ratings, events and items from a frame, or from a file, whose content tells its format."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
@@ -15,10 +15,12 @@ from recsys.data.cells import Cells, as_text, listed
 from recsys.data.columns import Sample, filled
 from recsys.data.delimited import delimited_input
 from recsys.data.doubts import check_columns, check_markers
+from recsys.data.event_words import Meanings
+from recsys.data.events import events_from, spelled_out, with_status_on_each_line
 from recsys.data.frames import frame_input, parquet_input
 from recsys.data.ids import with_ids
 from recsys.data.parts import Input, gather
-from recsys.data.roles import ITEMS, RATINGS, Roles
+from recsys.data.roles import EVENTS, ITEMS, RATINGS, Roles
 from recsys.data.unpacking import MAX_LINE, File, opened
 from recsys.data.values import Counts, count_ratings, items_from, ratings_from
 from recsys.errors import BadData
@@ -48,6 +50,14 @@ class Read:
     counts: Counts = field(default_factory=Counter)
 
 
+@dataclass(frozen=True)
+class ReadEvents(Read):
+    _: KW_ONLY
+    withdrawn: pa.Table  # failed or cancelled
+    left_out: int  # those, and the rows of a kind to ignore
+    shown: pa.Table  # the values of each role, for the summary
+
+
 def read_ratings(rows: Rows | File | Input, settings: FileSettings, coded: bool = False) -> Read:
     """`user_id`, `item_id`, `rating` and `rated_at`, row for row. `-` is standard input.
 
@@ -62,6 +72,31 @@ def read_ratings(rows: Rows | File | Input, settings: FileSettings, coded: bool 
     if settings.unrated is None:
         check_markers(counts, cells)
     return Read(ratings, given.origin, given.encoding, cells.headers, left, skipped, counts)
+
+
+def read_events(
+    rows: Rows | File | Input,
+    settings: FileSettings,
+    kinds: Meanings | None = None,
+    coded: bool = False,
+) -> ReadEvents:
+    """`user_id`, `item_id`, `kind`, `happened_at`, `session_id`, `quantity` and `value`, in order.
+
+    `kinds` is the setting events.kinds. A kind is its place in KINDS, and a guest has no user.
+    With `coded`, the columns are as `events_from` gives them, which saves memory.
+    """
+    with _input(rows, EVENTS, settings) as given:
+        cells, sample, skipped = _cells(given, EVENTS, settings)
+    if not len(cells.table):
+        raise BadData("The frame holds no events.")
+    events = events_from(with_status_on_each_line(cells), settings, kinds or {})
+    return ReadEvents(
+        events.rows if coded else spelled_out(events.rows),
+        *(given.origin, given.encoding, cells.headers, _left(sample, cells), skipped),
+        withdrawn=events.withdrawn,
+        left_out=events.left_out,
+        shown=events.shown,
+    )
 
 
 def read_items(

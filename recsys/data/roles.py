@@ -1,7 +1,7 @@
 """The kinds of table that can be read: each is a list of roles, with their usual names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _USERS = "user|customer|client|member|account|visitor|reviewer|buyer|person|profile"
 _ITEMS = "item|movie|product|film|book|article|song|track|game|show|video|content|anime"
@@ -33,6 +33,8 @@ class Role:
     """A pattern for its values, which finds a column that has no usual name."""
     unlike: str | None = None
     """A pattern for the names of other columns with such values."""
+    placed: bool = True
+    """Whether, in a file without a header, it takes the next column whatever that holds."""
 
 
 Roles = Sequence[Role]
@@ -95,8 +97,69 @@ CLOCK = Role(
     ("time(ofday)?|clock", "(rating|review|event|order|purchase)time"),
     looks=r"\d\d?:\d\d.*",
     unlike="(?!column).*",
+    placed=False,
 )
 RATINGS: Roles = (USER, ITEM, RATING, TIME, CLOCK)
+
+_LINE = "(line|lineitem|orderline|orderitem|row|item|product)"
+_ORDER = "(order|invoice|transaction|basket|receipt)"
+_IDS = ("id|uuid", "no|num|number|key|code|ref|reference", "")
+KIND = Role(
+    "kind",
+    "kind_column",
+    ("(event)?kind", "(event|action|behaviou?r|interaction|activity)(type|name)",
+     "event|action|behaviou?r|interaction|activity|verb"),
+    looks=r"[a-z_ -]{0,16}(view|click|cart|purchas|buy|order|like|return|refund|play|watch|sale"
+    r"|pv|fav)[a-z_ -]{0,16}",
+    unlike=r"(?!column|(.* )?type$).*",
+    placed=False,
+)  # fmt: skip
+SESSION = Role(
+    "session_id",
+    "session_column",
+    (
+        *(f"{name}({id})" for name in ("(user)?(session|visit)", _ORDER) for id in _IDS),
+        "(cart|checkout|anonymous|cookie|userpseudo)id",
+    ),
+    looks=r"#[\w-]+",
+    unlike="(?!name$).*",
+    placed=False,
+)
+EVENTS: Roles = (
+    replace(
+        USER,
+        spellings=(*USER.spellings, "(shopper|household|subscriber|listener|viewer)(id|key)?"),
+        required=False,  # Guests have none.
+    ),
+    ITEM,
+    KIND,
+    replace(
+        TIME,
+        spellings=(
+            "(happened|occurred|ordered|placed|purchased|viewed)(at|on)",
+            "event(timestamp|datetime)",
+            *TIME.spellings[3:-2],
+            *reversed(TIME.spellings[-2:]),
+        ),
+        placed=False,
+    ),
+    CLOCK,
+    SESSION,
+    Role("quantity", "quantity_column", (f"{_LINE}?(quantity|qty|units)(ordered|purchased|sold)?",),
+         placed=False),
+    Role("value", "value_column",
+         (f"{_LINE}(total|subtotal|revenue|amount)|revenue|sales(value|amount)?", "(event)?value"),
+         placed=False),
+    Role("price", "price_column", ("unitprice|priceeach", f"({_LINE}|sale)?price"),
+         placed=False),
+    Role("status", "status_column", (f"{_LINE}status", f"{_ORDER}?status", f"{_ORDER}state"),
+         looks="paid|complete|completed|shipped|delivered|cancell?ed|refunded|returned|failed|cart",
+         unlike="(?!column|state$).*", placed=False),
+    Role("payment", "payment_column", ("(financial|payment)(status|state)",), placed=False),
+    Role("cancelled", "cancelled_column", ("(is)?cancell?ed(at|on)?",), placed=False),
+    Role("refunded", "refunded_column", ("(is)?refunded(at|on)?", "(is)?returned(at|on)?"),
+         placed=False),
+)  # fmt: skip
 
 CATALOGUE_ID = Role(
     "item_id",
@@ -113,6 +176,7 @@ YEAR = Role(
     (f"({_ITEMS}|release|start|publication)?year(of.*)?", "released?(date|at|on)?"),
     looks=r"(18|19|20)\d\d",
     unlike="(?!column).*",
+    placed=False,
 )
 CATEGORIES = Role(
     "categories",

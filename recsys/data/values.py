@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -75,45 +75,64 @@ def items_from(cells: Cells, settings: FileSettings) -> pa.Table:
     return decoded(pa.table({"item_id": ids, **filled}))
 
 
-def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
-    given = cells.table["rating"]
-    if pa.types.is_boolean(given.type):
-        return pc.if_else(given, THUMB_UP, THUMB_DOWN)
+def read_numbers(
+    cells: Cells, role: str, settings: FileSettings, read: Callable[[str, str | None], float]
+) -> pa.ChunkedArray:
+    """`read` takes a spelling that is no plain number, and the decimal mark."""
+    given = cells.table[role]
     if pa.types.is_floating(given.type) or pa.types.is_integer(given.type):
-        ratings = given.cast(pa.float64(), safe=False)
-        cells.refuse_any("rating", pc.is_inf(ratings), "is not a finite number. Correct it.")
-        nan = pc.is_nan(ratings)
-        return pc.if_else(nan, None, ratings) if pc.any(nan).as_py() else ratings
+        numbers = given.cast(pa.float64(), safe=False)
+        cells.refuse_any(role, pc.is_inf(numbers), "is not a finite number. Correct it.")
+        nan = pc.is_nan(numbers)
+        return pc.if_else(nan, None, numbers) if pc.any(nan).as_py() else numbers
 
-    # A scale has few steps, so each spelling is read once.
-    text = given if given.type == CODED else cells.text("rating").dictionary_encode()
+    def number(spelling: str) -> float | None:
+        text = _plain(spelling)
+        try:
+            return None if text in NO_VALUE else read(text, settings.decimal)
+        except ValueError as error:
+            advice = f"is not a number. Correct it, or choose with files.{role}_column."
+            raise ValueError(str(error) or advice) from None
+
+    usual = None if settings.decimal == "," else r"^-?\d{1,15}(\.\d+)?$"
+    return by_spelling(cells, role, number, pa.float64(), usual)
+
+
+def by_spelling(
+    cells: Cells,
+    role: str,
+    read: Callable[[str], object],
+    kind: pa.DataType,
+    castable: str | None = None,
+) -> pa.ChunkedArray:
+    """Reads each spelling once. `read` refuses one with a ValueError that says why.
+
+    Those that match the pattern `castable` are cast instead.
+    """
+    given = cells.table[role]
+    text = given if given.type == CODED else cells.text(role).dictionary_encode()
     spellings = pc.unique(
         pa.chunked_array([chunk.dictionary for chunk in text.chunks], pa.string())
     )
-    usual = pc.match_substring_regex(spellings, r"^-?\d{1,15}(\.\d+)?$")
-    usual = pc.and_(usual, settings.decimal != ",")
+    usual = pc.and_(pc.match_substring_regex(spellings, castable or ""), bool(castable))
     others = []
     for spelling in spellings.filter(pc.invert(usual)).to_pylist():
         try:
-            others.append(_rating(spelling, settings.decimal))
+            others.append(read(spelling))
         except ValueError as error:
-            if (row := pc.index(cells.text("rating"), spelling).as_py()) < 0:  # Its row is gone.
+            if (row := pc.index(cells.text(role), spelling).as_py()) < 0:  # Its row is gone.
                 others.append(None)
                 continue
-            raise cells.refusal("rating", row, str(error)) from None
-    values = pc.if_else(usual, spellings, None).cast(pa.float64())
-    values = pc.replace_with_mask(values, pc.invert(usual), pa.array(others, pa.float64()))
+            raise cells.refusal(role, row, str(error)) from None
+    values = pc.if_else(usual, spellings, None).cast(kind)
+    values = pc.replace_with_mask(values, pc.invert(usual), pa.array(others, kind))
     return by_chunk(
         lambda c: values.take(pc.index_in(c.dictionary, spellings)).take(c.indices), text
     )
 
 
-def _rating(spelling: str, decimal: str | None) -> float | None:
-    text = _plain(spelling)
-    if text in NO_VALUE:
-        return None
-    if text in _THUMBS:
-        return _THUMBS[text]
+def read_number(text: str, decimal: str | None) -> float:
+    """Raises a ValueError, which has a message if there is more to say than that it is none."""
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) and decimal is None:
         raise ValueError(
             'may have a decimal or a thousands comma. Set files.decimal to "," or ".".'
@@ -124,8 +143,16 @@ def _rating(spelling: str, decimal: str | None) -> float | None:
     if decimal != ".":
         text = text.replace(",", ".")
     if len(text) > 100 or not _NUMBER.fullmatch(text):
-        raise ValueError("is not a number. Correct it, or choose with files.rating_column.")
+        raise ValueError
     return float(text)
+
+
+def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
+    if pa.types.is_boolean(cells.table["rating"].type):
+        return pc.if_else(cells.table["rating"], THUMB_UP, THUMB_DOWN)
+    return read_numbers(
+        cells, "rating", settings, lambda text, mark: _THUMBS.get(text) or read_number(text, mark)
+    )
 
 
 def _tidy(text: str | None) -> str | None:

@@ -32,7 +32,8 @@ class Coded:
     def sorted(self, *more: "Coded") -> "Coded":
         """These rows and then those of `more`, with the ids in order, and none that no row has."""
         parts = self, *more
-        used = [ids for part in parts for ids in part.distinct.take(pc.unique(part.places)).chunks]
+        taken = (part.distinct.take(pc.unique(part.places).drop_null()) for part in parts)
+        used = [ids for some in taken for ids in some.chunks]
         distinct = pa.chunked_array([pc.unique(pa.chunked_array(used, self.distinct.type)).sort()])
         chunks = [chunk for part in parts for chunk in part._places_among(distinct).chunks]
         return Coded(distinct, pa.chunked_array(chunks, pa.int32()))

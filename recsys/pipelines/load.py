@@ -8,19 +8,24 @@ from pathlib import Path
 import pyarrow as pa
 
 from recsys.compute.blocks import threads
-from recsys.data.account import distinct_ids, understood
-from recsys.data.cells import quote
+from recsys.data.account import Understood, distinct_ids, understood
+from recsys.data.cells import as_text, quote
 from recsys.data.duplicates import one_per_item, take_one_per_pair
 from recsys.data.ids import as_id_type, infer_id_type
 from recsys.data.movielens import read_movielens
-from recsys.data.reading import Read, Rows, read_items, read_ratings
-from recsys.data.values import Counts
+from recsys.data.reading import Read, ReadEvents, Rows, read_events, read_items, read_ratings
 from recsys.db import inputs
 from recsys.db.merging import (
     merge_items,
 )
 from recsys.db.store import has_schema, loading, open_store
 from recsys.errors import BadData, BadSettings
+from recsys.pipelines.intake.events import (
+    count_events,
+    within_bound,
+    without_forgotten,
+    write_events,
+)
 from recsys.pipelines.intake.settling import on_scale, settle_scale
 from recsys.pipelines.intake.transaction import (
     Loaded,
@@ -42,82 +47,97 @@ def load(
     movielens: str | PathLike[str] | None = None,
     *,
     ratings: Rows | None = None,
+    events: Rows | None = None,
     items: Rows | None = None,
     replace: bool = False,
     dry_run: bool = False,
 ) -> Loaded:
-    """Merge a MovieLens folder or zip, or files or frames of ratings and items.
+    """Merge a MovieLens folder or zip, or files or frames of ratings, events and items.
 
     With `replace`, each table that is given becomes equal to its input.
     """
-    if (movielens is None) == (ratings is None and items is None):
-        raise BadSettings("Give either a MovieLens folder or zip, or ratings and items.")
+    if (movielens is None) == (ratings is None and events is None and items is None):
+        raise BadSettings("Give either a MovieLens folder or zip, or ratings, events and items.")
     with nothing_loaded(), threads(settings.threads):
         with stage("Reading"):
-            read, rated = _read(settings, movielens, ratings, items)
-            told = [
-                understood(r.rows, r.origin, r.taken, r.left, r.encoding) for r in read.values()
-            ]
-        counts = read["ratings"].counts if "ratings" in read else Counter()
+            read, rated = _read(settings, movielens, ratings, events, items)
+            told = list(map(_understood, read.values()))
         skipped = sum(given.skipped for given in read.values())
-        tables = {name: read.pop(name).rows for name in list(read)}
-        loaded = _merge(settings, tables, counts, rated, replace, dry_run)
+        loaded = _merge(settings, read, rated, replace, dry_run)
         return dataclasses.replace(loaded, skipped=skipped, inputs=told)
+
+
+def _understood(read: Read) -> Understood:
+    rows = read.shown if isinstance(read, ReadEvents) else read.rows
+    return understood(rows, read.origin, read.taken, read.left, read.encoding)
 
 
 def _read(
     settings: Settings,
     movielens: str | PathLike[str] | None,
     ratings: Rows | None,
+    events: Rows | None,
     items: Rows | None,
 ) -> tuple[dict[str, Read], pa.Array]:
-    """The inputs, and the rated items: those of the given ratings, or else of the stored ones."""
-    first = second = None
+    """The inputs, and the items of the given ratings and events, or else of the stored ones."""
+    read: dict[str, Read] = {}
+    movies = None
     if movielens is not None:
-        first, second = read_movielens(Path(movielens), settings.files)
-    elif ratings is not None:
-        first = read_ratings(ratings, settings.files, coded=True)
-    rated = distinct_ids(first.rows["item_id"]) if first else _stored_rated_items(settings)
-    if items is not None:
-        second = read_items(items, settings.files, rated)
-    return {name: read for name, read in (("ratings", first), ("items", second)) if read}, rated
+        read["ratings"], movies = read_movielens(Path(movielens), settings.files)
+    if ratings is not None:
+        read["ratings"] = read_ratings(ratings, settings.files, coded=True)
+    if events is not None:
+        read["events"] = read_events(events, settings.files, settings.events.kinds, coded=True)
+    used = [distinct_ids(given.rows["item_id"]) for given in read.values()]
+    if len(used) > 1:
+        used = [distinct_ids(pa.chunked_array(map(as_text, used)))]
+    rated = used[0] if used else _stored_rated_items(settings)
+    if catalogue := movies if items is None else read_items(items, settings.files, rated):
+        read["items"] = catalogue
+    return read, rated
 
 
 def _stored_rated_items(settings: Settings) -> pa.Array:
     if not has_schema(settings):
         return pa.array([], pa.string())
     with open_store(settings) as store:
-        ids = store.read(lambda tx: tx.inputs.item_ids("ratings"))
+        ids = store.read(lambda tx: {*tx.inputs.item_ids("ratings"), *tx.inputs.item_ids("events")})
     return pa.array(map(str, ids), pa.string())
 
 
 def _merge(
-    settings: Settings,
-    given: dict[str, pa.Table],
-    counts: Counts,
-    rated: pa.Array,
-    replace: bool,
-    dry_run: bool,
+    settings: Settings, read: dict[str, Read], rated: pa.Array, replace: bool, dry_run: bool
 ) -> Loaded:
-    """It empties `given`, so that unsorted ratings are not held twice."""
+    """It empties `read`, so that unsorted ratings are not held twice."""
+    counts = read["ratings"].counts if "ratings" in read else Counter()
+    log = read.get("events")
+    given = {name: read.pop(name).rows for name in list(read)}
 
     def id_types() -> tuple[IdType, IdType]:
-        users = [given["ratings"]["user_id"]] if "ratings" in given else []
+        users = (t["user_id"] for t in given.values() if "user_id" in t.column_names)
         return infer_id_type(*users), infer_id_type(*(t["item_id"] for t in given.values()))
 
     with loading(settings, id_types, dry_run) as (tx, created):
         stored = Counter if replace else tx.inputs.rating_counts
         settled = settle_scale(counts, settings, tx.state.scale(), stored)
-        ratings_tally = items_tally = None
-        rows = distinct = kept = unrated = 0
+        ratings_tally = events_tally = event_counts = items_tally = None
+        rows = distinct = forgotten = unrated = 0
         known = tx.erasure.tombstones()
         if "ratings" in given:
             rows = len(given["ratings"])
             given["ratings"] = on_scale(given["ratings"], settled.scale)
             ratings = take_one_per_pair([in_id_types(tx, given.pop("ratings"))])
             distinct, ratings = len(ratings), inputs.without_users(ratings, known)
-            kept, unrated = len(ratings), ratings["rating"].null_count
+            forgotten, unrated = distinct - len(ratings), ratings["rating"].null_count
             ratings_tally = write_ratings(tx, ratings, replace, created)
+        if isinstance(log, ReadEvents):
+            remembered = without_forgotten(in_id_types(tx, log.rows), known)
+            events = within_bound(tx, remembered, alone=replace or created)
+            forgotten += len(log.rows) - len(remembered)
+            too_old, assumed = len(remembered) - len(events), "kind" not in log.taken
+            event_counts = count_events(events, log.left_out, too_old, assumed)
+            withdrawn = in_id_types(tx, log.withdrawn)
+            events_tally = write_events(tx, events, withdrawn, replace, created)
         if "items" in given:
             items = one_per_item(in_id_types(tx, given["items"]))
             items_tally = merge_items(tx, items, replace)
@@ -128,12 +148,14 @@ def _merge(
         tx.inputs.analyse()
         finish(tx, settled, known)
     return Loaded(
-        *(ratings_tally, items_tally, rows - distinct, distinct - kept, unrated),
+        *(ratings_tally, items_tally, rows - distinct, forgotten, unrated),
         scale=settled.scale,
         dry_run=dry_run,
         provisional=settled.provisional,
         rated_items=len(rated),
         rated_items_known=listed,
+        events=events_tally,
+        event_counts=event_counts,
     )
 
 

@@ -20,9 +20,27 @@ class FileSettings(Section):
     rating_column: str | None = None
     """The column of ratings."""
     time_column: str | None = None
-    """The column that says when a rating was given."""
+    """The column that says when a rating was given, or an event happened."""
     clock_column: str | None = None
     """The column with the time of day, where `time_column` holds only dates."""
+    kind_column: str | None = None
+    """The column that says what happened, such as a view or a purchase."""
+    session_column: str | None = None
+    """The column of orders or visits."""
+    quantity_column: str | None = None
+    """The column of quantities."""
+    value_column: str | None = None
+    """The column of each row's revenue."""
+    price_column: str | None = None
+    """The column of prices for one unit, which give the revenue where no column does."""
+    status_column: str | None = None
+    """The column that says whether an order stands, was refunded, or failed."""
+    payment_column: str | None = None
+    """A second column of statuses, such as that of the payment."""
+    cancelled_column: str | None = None
+    """The column that is true, or holds a time, if an order was cancelled."""
+    refunded_column: str | None = None
+    """The column that is true, or holds a time, if a purchase was refunded."""
     catalogue_id_column: str | None = Field(None, min_length=1)
     """The column of ids in the items file, where it differs from `item_column`."""
     title_column: str | None = None

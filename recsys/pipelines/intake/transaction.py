@@ -15,6 +15,7 @@ from recsys.db.state import Settled
 from recsys.db.transaction import Transaction
 from recsys.errors import BadData, MissingInput
 from recsys.mirroring.bad_rows import BadRows
+from recsys.pipelines.intake.events import EventCounts
 from recsys.progress import stage
 
 MUCH = 5  # times as many stored ratings as given ones
@@ -37,6 +38,8 @@ class Loaded:
     rated_items: int = 0
     rated_items_known: int | None = None  # to the catalogue; None if there is none
     bad_rows: list[BadRows] = field(default_factory=list)  # that a mirror left out
+    events: Tally | None = None
+    event_counts: EventCounts | None = None
 
 
 def write_ratings(tx: Transaction, ratings: pa.Table, replace: bool, created: bool) -> Tally:

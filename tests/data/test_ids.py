@@ -32,14 +32,19 @@ def test_ids_take_the_type_of_the_schema():
 @pytest.mark.parametrize(
     ("given_ids", "id_type", "misfit", "way_out"),
     [
-        (ids("1", "2", "007", "x"), "bigint", "007", "text"),
-        (ids(1, 2**31), "integer", "2147483648", "bigint"),
-        (ids(UUID, "7"), "uuid", "7", "text"),
-        (ids(7), "uuid", "7", "text"),
+        (ids("1", "2", "007", "x"), "bigint", "007", "new database.*item_id_type=text"),
+        (
+            ids(1, 2**31),
+            "integer",
+            "2147483648",
+            "set item_id_type=bigint and run `recsys migrate`",
+        ),
+        (ids(UUID, "7"), "uuid", "7", "new database.*item_id_type=text"),
+        (ids(7), "uuid", "7", "new database.*item_id_type=text"),
     ],
 )
 def test_an_id_that_does_not_fit_is_named_with_the_way_out(given_ids, id_type, misfit, way_out):
-    with pytest.raises(BadData, match=f'"{misfit}".*new database.*item_id_type={way_out}'):
+    with pytest.raises(BadData, match=f'"{misfit}".*{way_out}'):
         as_id_type(given_ids, id_type, "item_id")
 
 

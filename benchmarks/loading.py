@@ -1,5 +1,7 @@
 """Times `recsys load` of one set of ratings, saved in several ways, into new databases.
 
+The way `events` is a log of as many rows, in the order of time, with kinds, visits and guests.
+
 python -m benchmarks.loading --shape 20m
 """
 
@@ -17,7 +19,7 @@ import psycopg
 from benchmarks.timing import apart, timed
 from tests.scratch_postgres import scratch_postgres
 
-WAYS = ("csv", "colons", "gzip", "jsonl", "parquet", "shuffled", "text", "uuid")
+WAYS = ("csv", "colons", "gzip", "jsonl", "parquet", "shuffled", "text", "uuid", "events")
 
 
 def save(shape, folder, way):
@@ -44,6 +46,9 @@ def save(shape, folder, way):
                 lines.write(rows.to_pandas().to_json(orient="records", lines=True))
     elif way == "parquet":
         pyarrow.parquet.write_table(pyarrow.csv.read_csv(clean), path)
+    elif way == "events":
+        rows = as_events(pyarrow.csv.read_csv(clean))
+        pyarrow.csv.write_csv(rows, path, pyarrow.csv.WriteOptions(quoting_style="none"))
     else:
         rows = pyarrow.csv.read_csv(clean)
         rows = rows.take(np.random.default_rng(0).permutation(len(rows)))
@@ -53,6 +58,25 @@ def save(shape, folder, way):
             rows = rows.set_column(at, rows.column_names[at], pa.array(ids).take(rows[at]))
         pyarrow.csv.write_csv(rows, path, pyarrow.csv.WriteOptions(quoting_style="none"))
     return path
+
+
+def as_events(ratings):
+    """A visit is up to eight rows of one user, and a tenth of the visits are guests'."""
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    users, items, stars, times = (column.to_numpy() for column in ratings.columns)
+    visits = np.cumsum((np.diff(users, prepend=-1) != 0) | (np.arange(len(users)) % 8 == 0))
+    started = times[np.searchsorted(visits, visits)]
+    columns = {
+        "user_id": pa.array(users, mask=visits % 10 == 0),
+        "item_id": items,
+        "kind": pa.array(["view", "cart", "purchase"]).take(np.digitize(stars, [4.5, 5])),
+        "happened_at": started + np.arange(len(users)) % 8,
+        "session_id": pc.binary_join_element_wise("visit-", pa.array(visits).cast("string"), ""),
+    }
+    return pa.table(columns).sort_by("happened_at")
 
 
 def bare_copy(url, path):
@@ -68,11 +92,12 @@ def bare_copy(url, path):
 
 def reading(path):
     """Seconds from the file to checked rows in memory."""
-    from recsys.data.reading import read_ratings
+    from recsys.data.reading import read_events, read_ratings
     from recsys.settings.files import FileSettings
 
     start = time.perf_counter()
-    read_ratings(path, FileSettings(), coded=True)
+    read = read_events if path.suffix == ".events" else read_ratings
+    read(path, FileSettings(), coded=True)
     return time.perf_counter() - start
 
 
@@ -104,8 +129,9 @@ def main():
                     with new() as url:
                         print(f"{kind:9}bare COPY{bare_copy(url, files['csv']):6.1f} s", flush=True)
             for way, path in files.items():
+                flag = "--events" if way == "events" else "--ratings"
                 with new() as url:
-                    seconds, peak = timed("load", "--ratings", path, "--db", url)
+                    seconds, peak = timed("load", flag, path, "--db", url)
                 print(f"{kind:9}{way:9}{seconds:6.1f} s{peak:6.2f} GB", flush=True)
 
 

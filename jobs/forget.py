@@ -18,6 +18,9 @@ def forget(
         recsys.unforget(job.settings(), *users)
         job.report({"users": users}, f"No longer kept out: {', '.join(users)}.")
     else:
-        erased = recsys.forget(job.settings(), *users)
-        result = {"users": users, "ratings": erased}
-        job.report(result, f"Forgotten: {', '.join(users)}. Ratings erased: {erased:,}.")
+        from recsys.pipelines.forget import erase
+
+        erased = erase(job.settings(), users)
+        events = f" Events erased: {erased['events']:,}." if erased["events"] else ""
+        said = f"Forgotten: {', '.join(users)}. Ratings erased: {erased['ratings']:,}.{events}"
+        job.report({"users": users, **erased}, said)

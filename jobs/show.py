@@ -40,13 +40,18 @@ def tables_of(shown: "Shown") -> list[Table | str]:
         }
         for row in shown.recommendations
     ]
+    again = [
+        {"rank": row["rank"], "item": row["item_id"], "title": row["title"]}
+        for row in shown.buy_again
+    ]
     hint = (
         []
         if entries
         else ["No item is left, or the user is new: `recsys refresh` gives new users a list."]
     )
     return [
-        Table(f"User {shown.user_id} liked, lately", likes),
+        Table(f"User {shown.user_id} {'liked or bought' if again else 'liked'}, lately", likes),
         Table("Recommended", entries),
         *hint,
+        *([Table("Buy again", again)] if again else []),
     ]

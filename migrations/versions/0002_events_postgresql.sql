@@ -20,10 +20,24 @@ CREATE TABLE events (
 
 ALTER TABLE events REPLICA IDENTITY FULL;
 
--- Each row is in one of these two.
 CREATE INDEX events_of_users ON events (user_id, item_id) WHERE user_id IS NOT NULL;
 
-CREATE INDEX events_of_guests ON events (session_id) WHERE user_id IS NULL;
+CREATE INDEX events_of_sessions ON events (session_id, user_id) WHERE session_id IS NOT NULL;
+
+-- Copies of the guests' rows that can withhold an item, under the user of their session: the one
+-- with the lowest id, if there are several. Readers then need not search all of a user's sessions.
+CREATE TABLE adopted_events (
+    user_id {user} NOT NULL,
+    item_id {item} NOT NULL,
+    kind text NOT NULL,
+    happened_at timestamptz,
+    session_id text COLLATE "C" NOT NULL,
+    quantity real,
+    event_id bigint NOT NULL,
+    PRIMARY KEY (session_id, event_id)
+) WITH (vacuum_truncate = false);
+
+CREATE INDEX adopted_events_of_users ON adopted_events (user_id, item_id);
 
 CREATE TABLE run_buy_again (
     run_id integer NOT NULL,
@@ -62,3 +76,74 @@ CREATE TRIGGER queue_on_delete AFTER DELETE ON events
 REFERENCING OLD TABLE old_rows EXECUTE FUNCTION queue_changed_users();
 
 CREATE TRIGGER queue_on_truncate BEFORE TRUNCATE ON events EXECUTE FUNCTION queue_changed_users();
+
+-- Queues the users of guests' rows, and keeps `adopted_events` up to date. `changed` holds the rows
+-- that have come, or those that have gone. A plan is kept, so it must suit a table of any size.
+CREATE FUNCTION follow_sessions() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    sessions text[];
+BEGIN
+    IF TG_OP = 'TRUNCATE' THEN
+        DELETE FROM adopted_events;
+        RETURN NULL;
+    END IF;
+    IF EXISTS (SELECT FROM changed WHERE user_id IS NULL) THEN
+        IF TG_ARGV[0] = 'gone' THEN
+            DELETE FROM adopted_events AS copy USING changed
+            WHERE (copy.session_id, copy.event_id) = (changed.session_id, changed.event_id);
+        END IF;
+        WITH owned AS (
+            SELECT owner.user_id, item_id, kind, happened_at, session_id, quantity, event_id
+            FROM changed, LATERAL (
+                SELECT user_id FROM events
+                WHERE session_id = changed.session_id AND user_id IS NOT NULL
+                ORDER BY user_id LIMIT 1
+            ) AS owner
+            WHERE changed.user_id IS NULL
+        ), queued AS (
+            INSERT INTO change_queue SELECT DISTINCT user_id FROM owned
+        )
+        INSERT INTO adopted_events
+        SELECT * FROM owned WHERE TG_ARGV[0] = 'come' AND kind NOT IN ('view', 'cart')
+        ON CONFLICT DO NOTHING;
+    END IF;
+    -- The sessions with guests whose user may have changed.
+    sessions := ARRAY(
+        SELECT session_id
+        FROM (SELECT DISTINCT session_id, user_id FROM changed WHERE session_id IS NOT NULL) AS own
+        WHERE user_id IS NOT NULL
+          AND (SELECT true FROM events
+               WHERE session_id = own.session_id AND user_id IS NULL LIMIT 1)
+          AND (SELECT true FROM events
+               WHERE session_id = own.session_id AND user_id < own.user_id LIMIT 1) IS NULL
+    );
+    IF cardinality(sessions) > 0 THEN
+        DELETE FROM adopted_events AS copy
+        WHERE session_id = ANY (sessions) AND user_id IS DISTINCT FROM (
+            SELECT user_id FROM events WHERE session_id = copy.session_id ORDER BY user_id LIMIT 1
+        );
+        INSERT INTO adopted_events
+        SELECT * FROM recsys_adoptions WHERE session_id = ANY (sessions)
+        ON CONFLICT DO NOTHING;
+    END IF;
+    RETURN NULL;
+END $$;
+
+REVOKE EXECUTE ON FUNCTION follow_sessions FROM PUBLIC;
+
+CREATE TRIGGER follow_insert AFTER INSERT ON events
+REFERENCING NEW TABLE changed EXECUTE FUNCTION follow_sessions('come');
+
+-- Triggers fire in the order of their names.
+CREATE TRIGGER follow_update_from AFTER UPDATE ON events
+REFERENCING OLD TABLE changed EXECUTE FUNCTION follow_sessions('gone');
+
+CREATE TRIGGER follow_update_to AFTER UPDATE ON events
+REFERENCING NEW TABLE changed EXECUTE FUNCTION follow_sessions('come');
+
+CREATE TRIGGER follow_delete AFTER DELETE ON events
+REFERENCING OLD TABLE changed EXECUTE FUNCTION follow_sessions('gone');
+
+CREATE TRIGGER follow_truncate AFTER TRUNCATE ON events EXECUTE FUNCTION follow_sessions();

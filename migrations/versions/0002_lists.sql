@@ -7,11 +7,3 @@ CREATE TABLE recsys_reasons (
 INSERT INTO recsys_reasons
 VALUES (0, 'taste'), (1, 'similar_users'), (2, 'next'), (3, 'trending'), (4, 'popular'),
        (5, 'category');
-
--- What a user may not be shown now, besides the items that are blocked for everyone.
-CREATE VIEW recsys_withheld AS
-SELECT user_id, item_id FROM recsys_hidden
-UNION ALL
-SELECT user_id, item_id
-FROM ratings
-WHERE NOT (SELECT repeats FROM recsys_state) OR rating < (SELECT like_threshold FROM recsys_state);

@@ -108,7 +108,9 @@ class Blocking(Verbs):
     def _without_entries(self, run: Record) -> Sequence[Any]:
         """Where a list is a group of rows, an empty one has none."""
         lists = self.tables.run_lists.c
-        raters = sa.select(self.tables.ratings.c.user_id).distinct().subquery()
+        columns = (table.c.user_id for table in self.tables.named(["ratings", "events"]))
+        users = (sa.select(user).where(user.is_not(None)).distinct() for user in columns)
+        raters = sa.union(*users).subquery()
         listed = sa.exists().where(
             lists.run_id == run.run_id, lists.user_id == raters.c.user_id, ~lists.replaced
         )

@@ -6,11 +6,14 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
 from recsys.compute.blocks import map_blocks
+from recsys.dataset.kinds import KINDS
 from recsys.db.database import Database
+from recsys.db.tables import Tables
 
 Batch = tuple[str, Any]  # where the rows go, and the rows as the driver takes them
 RATING_COLUMNS = "user_id", "item_id", "rating", "rated_at"
@@ -37,10 +40,14 @@ class Bulk(ABC):
     def _insert(self, connection: sa.Connection, target: str, parts: list[Any]) -> None: ...
 
     @abstractmethod
-    def read_ratings(
-        self, connection: sa.Connection, table: sa.Table, users: Sequence[Any] | None
-    ) -> pa.Table:
+    def read_ratings(self, connection: sa.Connection, table: sa.Table) -> pa.Table:
         """The columns of `RATING_COLUMNS`. `Inputs.ratings` says when it may be called."""
+
+    @abstractmethod
+    def read_histories(
+        self, connection: sa.Connection, tables: Tables, users: Sequence[Any] | None
+    ) -> tuple[pa.Table, pa.Table]:
+        """The ratings and the events of `Histories`, of some users or all."""
 
     def read_vectors(self, connection: sa.Connection, query: sa.Select[Any]) -> pa.Table:
         """From a query of an id and a vector, with no Python object for a number."""
@@ -60,3 +67,10 @@ class Bulk(ABC):
     @abstractmethod
     def _vectors_in(self, sent: Sequence[Any]) -> pa.Array:
         """Lists of float32, all of one length."""
+
+
+def kinds_by_initial(initials: np.ndarray) -> pa.Array:
+    """Each kind's place in `KINDS`, from the code of its first letter, which is quick to send."""
+    places = np.zeros(128, np.int8)
+    places[[ord(kind[0]) for kind in KINDS]] = range(len(KINDS))
+    return pa.array(places[initials])

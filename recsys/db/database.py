@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -24,6 +24,7 @@ log = logging.getLogger("recsys")
 
 FIRST_CONTACT_SECONDS = 5  # a server that has never answered is more likely misnamed than down
 HURRIED_SECONDS = 3.0
+ADOPT_ALL = "INSERT INTO adopted_events SELECT * FROM recsys_adoptions"
 
 
 class Disconnected(Unreachable):
@@ -43,6 +44,8 @@ class Database(ABC):
     renews_statistics: bool  # whether it analyses a table itself, as changes add up
     driver_error: type[Exception] = sqlite3.Error
     schema: str | None = None
+    # For a table, the statements that derive from all its rows what its triggers would have.
+    derived: Mapping[str, Sequence[str]] = {"events": [ADOPT_ALL]}
 
     def __init__(self, url: sa.URL, engine: sa.Engine, settings: Settings) -> None:
         self.url, self.engine, self.settings = url, engine, settings
@@ -200,6 +203,8 @@ class Database(ABC):
             yield
         for _, create in attached:
             connection.exec_driver_sql(create)
+        for statement in self.derived.get(table.name, ()):
+            connection.exec_driver_sql(statement)
 
     @abstractmethod
     def _attached(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:

@@ -1,11 +1,13 @@
 """Removes users from everywhere, and keeps them out."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
+from recsys.db.events import of_users_guests
 from recsys.db.tables import ABOUT_USERS, USER_RESULTS
 from recsys.db.verbs import Verbs
 from recsys.errors import RecsysError
@@ -15,16 +17,16 @@ Scrub = Callable[[bytes, Collection[Any]], bytes | None]  # stored models less t
 
 
 class Erasure(Verbs):
-    def forget(self, users: Sequence[Any], scrub: Scrub) -> int:
-        """Returns the number of ratings erased."""
+    def forget(self, users: Sequence[Any], scrub: Scrub) -> Counter[str]:
+        """Returns the number of rows erased from each table of `ABOUT_USERS`."""
         self.tx.state.lock()  # as every job does before it commits users' rows
         tombstone = self.db.upsert(self.tables.forgotten_users).values(forgotten_at=self.db.now())
         self.sql.execute(tombstone.on_conflict_do_nothing(), [{"user_id": u} for u in users])
-        ratings = self.erase_inputs(users)
+        erased = self.erase_inputs(users)
         kept = {run.run_id for run in self.tx.runs.kept()}
         for run_id in kept | {run_id for run_id, _ in self.tx.results.leftovers()}:
             self._erase_results(run_id, list(users), scrub)
-        return ratings
+        return erased
 
     def remove_tombstones(self, users: Sequence[Any]) -> int:
         """Also queues the users, since a run in training may still hold what was erased."""
@@ -34,19 +36,21 @@ class Erasure(Verbs):
     def tombstones(self) -> frozenset[Any]:
         return frozenset(self.sql.scalars(sa.select(self.tables.forgotten_users.c.user_id)))
 
-    def erase_inputs(self, users: Collection[Any]) -> int:
-        """Delete the users' ratings and other inputs. Returns the number of ratings.
+    def erase_inputs(self, users: Collection[Any]) -> Counter[str]:
+        """Delete and count the users' inputs, and the guests' events of their sessions.
 
         It ends on a pass that clears the queue and then finds nothing else. So a row that an
         application commits meanwhile is either erased, or still queued for the next job to erase.
         """
-        ratings = 0
+        erased, events = Counter[str](), self.tables.events
+        guests = events.delete().where(of_users_guests(self.db, events, list(users)))
         while True:
             self._delete(self.tables.change_queue, users)
-            counts = {name: self._delete(self.tables[name], users) for name in ABOUT_USERS}
-            if not any(counts.values()):
-                return ratings
-            ratings += counts["ratings"]
+            counts = Counter(events=self.sql.execute(guests).rowcount)
+            counts.update({name: self._delete(self.tables[name], users) for name in ABOUT_USERS})
+            if not counts.total():
+                return erased
+            erased += counts
 
     def honour_tombstones(self, run_id: int, known: frozenset[Any], scrub: Scrub) -> None:
         """Lock the state, and erase from a run whoever was forgotten since a job read `known`."""

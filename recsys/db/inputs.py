@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Histories:
     ratings: "pa.Table"
+    # user_id (null for a guest), item_id, kind (a place in KINDS), happened_at, session (a number
+    # for its id) and quantity, in the order of insertion.
     events: "pa.Table"
     hidden: "pd.DataFrame"
     blocked: list[Any]
@@ -26,58 +28,27 @@ class Histories:
 
 
 class Inputs(Verbs):
-    def ratings(self, users: Sequence[Any] | None = None) -> "pa.Table":
-        """The ratings of some users or all, with ids dictionary-encoded.
+    def ratings(self) -> "pa.Table":
+        """All of them, with ids dictionary-encoded.
 
-        Other connections share the work of reading all. So it must be the first read of a
-        reading transaction, and must come before a writing one changes the ratings. Only a reading
-        one sees a single snapshot.
+        Other connections share the work. So it must be the first read of a reading transaction,
+        and must come before a writing one changes the ratings. Only a reading one sees a single
+        snapshot.
         """
-        return self.db.bulk.read_ratings(self.sql, self.tables.ratings, users)
+        return self.db.bulk.read_ratings(self.sql, self.tables.ratings)
 
     def histories(self, users: Sequence[Any] | None = None) -> Histories:
-        """What some users, or all, have rated and hidden. It must be the first read."""
-        ratings, forgotten = self.ratings(users), self.tx.erasure.tombstones()
-        ratings = without_users(ratings, forgotten)
+        """What some users, or all, have rated, done and hidden. It must be the first read.
+
+        The events of some users include the guests' rows of their sessions.
+        """
+        ratings, events = self.db.bulk.read_histories(self.sql, self.tables, users)
+        forgotten = self.tx.erasure.tombstones()
+        ratings, events = without_users(ratings, forgotten), without_users(events, forgotten)
         hidden = self.tx.view("recsys_hidden").select()
         if users is not None:
             hidden = hidden.where(self.db.among(hidden.selected_columns.user_id, users))
-        return Histories(
-            ratings,
-            without_users(self._events(users), forgotten),
-            self._frame(hidden),
-            self.blocked(),
-            forgotten,
-        )
-
-    def _events(self, users: Sequence[Any] | None) -> "pa.Table":
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        from recsys.dataset.kinds import KINDS
-
-        c = self.tables.events.c
-        query = sa.select(*c["user_id", "item_id", "kind", "happened_at", "session_id", "quantity"])
-        if users is not None:
-            theirs = self.db.among(c.user_id, users)
-            sessions = sa.select(c.session_id).where(theirs).correlate(None)
-            query = query.where(theirs | (c.user_id.is_(None) & c.session_id.in_(sessions)))
-        rows = self.sql.execute(query.order_by(c.event_id)).all()
-        user, item, kind, time, session, quantity = zip(*rows, strict=True) if rows else [()] * 6
-
-        def coded(ids: Sequence[Any], column: sa.ColumnElement[Any]) -> pa.Array:
-            whole = isinstance(column.type, sa.Integer)
-            return pa.array(ids, pa.int64() if whole else pa.string()).dictionary_encode()
-
-        columns = {
-            "user_id": coded(user, c.user_id),
-            "item_id": coded(item, c.item_id),
-            "kind": pc.index_in(pa.array(kind, pa.string()), pa.array(KINDS)).cast(pa.int8()),
-            "happened_at": pa.array(time, pa.timestamp("us", "UTC")),
-            "session": coded(session, c.session_id).indices.cast(pa.int64()),
-            "quantity": pa.array(quantity, pa.float32()),
-        }
-        return pa.table(columns)
+        return Histories(ratings, events, self._frame(hidden), self.blocked(), forgotten)
 
     def catalogue(self) -> tuple["pd.DataFrame", "pd.DataFrame"]:
         """The items, and their categories."""
@@ -118,16 +89,20 @@ def digest(blocked: list[Any]) -> str:
     return hashlib.sha256(repr(blocked).encode()).hexdigest()
 
 
-def without_users(ratings: "pa.Table", users: frozenset[object]) -> "pa.Table":
-    """Drops the users' rows, and from the dictionaries every id that no row then has."""
+def without_users(rows: "pa.Table", users: frozenset[object]) -> "pa.Table":
+    """Drops the users' rows, the guests' rows of their sessions, and from the dictionaries every
+    id that no row then has."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
     from recsys.dataset.coded import Coded
 
-    if not users or not pc.any(theirs := pc.is_in(ratings["user_id"], pa.array(users))).as_py():
-        return ratings
-    others = ratings.filter(pc.invert(theirs))
+    if not users or not pc.any(theirs := pc.is_in(rows["user_id"], pa.array(users))).as_py():
+        return rows
+    if "session" in rows.column_names:
+        shared = pc.is_in(rows["session"], pc.unique(rows["session"].filter(theirs)))
+        theirs = pc.or_(theirs, pc.and_(shared, rows["user_id"].is_null()))
+    others = rows.filter(pc.invert(theirs))
     for at, column in enumerate(others.columns):
         if pa.types.is_dictionary(column.type) and len(column):
             others = others.set_column(at, others.field(at), Coded.of(column).sorted().as_column())

@@ -31,13 +31,13 @@ def as_id(given: object, id_type: IdType) -> int | str | None:
 
 
 class Lookups(Verbs):
-    def has_ratings(self, user: object) -> bool:
-        theirs = sa.exists().where(self.tables.ratings.c.user_id == user)
-        return bool(self.sql.scalar(sa.select(theirs)))
+    def has_history(self, user: object) -> bool:
+        """A rating or an event."""
+        return self._holds("user_id", user, "ratings", "events")
 
     def likes_of(self, user: object, n: int) -> Found:
-        """The newest first."""
-        db, c = self.db, self.tx.view("likes").c
+        """With what they have bought and kept. The newest first."""
+        db, c = self.db, self.tx.view("recsys_likes").c
         time = db.instant(c.rated_at)
         real = time.between(db.instant(db.now(-CENTURY)), db.instant(db.now(CENTURY)))
         when = sa.case((real, c.rated_at)).label("rated_at")  # Python has no infinite time
@@ -49,6 +49,11 @@ class Lookups(Verbs):
         c = self.tx.view("recommendations").c
         because = c.because_item_id, self._title(c.because_item_id, "because_title")
         query = sa.select(c.rank, c.item_id, self._title(c.item_id), c.score, c.reason, *because)
+        return self._all(query.where(c.user_id == user, c.rank <= n).order_by(c.rank))
+
+    def to_buy_again(self, user: object, n: int) -> Found:
+        c = self.tx.view("buy_again").c
+        query = sa.select(c.rank, c.item_id, self._title(c.item_id), c.score)
         return self._all(query.where(c.user_id == user, c.rank <= n).order_by(c.rank))
 
     def items_like(self, item: object, n: int) -> Found:
@@ -70,11 +75,7 @@ class Lookups(Verbs):
         return self._all(query.where(~sa.exists().where(trained.item_id == items.item_id)))
 
     def has_item(self, item: object) -> bool:
-        """In the catalogue, or among the ratings."""
-        tables = self.tables.items, self.tables.ratings
-        return any(
-            self.sql.scalar(sa.select(sa.exists().where(t.c.item_id == item))) for t in tables
-        )
+        return self._holds("item_id", item, "items", "ratings", "events")
 
     def vectors_of(self, side: str, model: str) -> "pa.Table | None":
         """`side` is "user" or "item"."""
@@ -88,6 +89,10 @@ class Lookups(Verbs):
     def models_with_vectors(self, side: str) -> list[str]:
         model = self.tx.view(f"{side}_vectors").c.model
         return sorted(self.sql.scalars(sa.select(model).distinct()))
+
+    def _holds(self, column: str, value: object, *tables: str) -> bool:
+        found = (sa.exists().where(table.c[column] == value) for table in self.tables.named(tables))
+        return any(self.sql.scalar(sa.select(each)) for each in found)
 
     def _title(self, item_id: sa.ColumnElement[Any], label: str = "title") -> sa.Label[Any]:
         items = self.tables.items.c

@@ -1,4 +1,4 @@
-"""Deletes the results of old and failed runs. Their records and metrics stay."""
+"""Deletes the results of old and failed runs, whose records and metrics stay, and old events."""
 
 import time
 from typing import Any
@@ -9,6 +9,7 @@ from recsys.db.store import Store
 from recsys.db.transaction import Transaction
 
 ROWS_AT_ONCE = 100_000  # on SQLite, where the application cannot write meanwhile
+EVENTS_AT_ONCE = 20_000  # likewise; each fires a trigger
 GAP_SECONDS = 0.01  # between those, since waiting writers only poll
 GRACE_SECONDS = 1  # for a job that is alive, and that a long writer has just kept from renewing
 OFTEN_CHANGED = ("change_queue", "changed_users", "recsys_state", "job_leases", "run_records")
@@ -39,6 +40,21 @@ def sweep_after_failure(store: Store) -> None:
             tx.runs.close_abandoned()
     if debris:
         _delete_leftovers(store)
+
+
+def delete_old_events(store: Store, days: int) -> int:
+    """Those that are that much older than the newest. Returns their number."""
+    limit = store.read(lambda tx: tx.events.days_before_newest(days))
+    total, after = 0, None
+    while limit:
+        with store.writing() as tx:
+            deleted, after = tx.events.delete_before(limit, after, EVENTS_AT_ONCE)
+            tx.runs.accept_fewer(deleted)
+        total += deleted
+        if after is None:
+            break
+        time.sleep(GAP_SECONDS if deleted else 0)
+    return total
 
 
 def _retire(tx: Transaction) -> None:

@@ -102,6 +102,13 @@ class Runs(Verbs):
         larger = self._records.update().where(c.kept, c.status == "published", c.ratings > count)
         self.sql.execute(larger.values(accepted_ratings=count))
 
+    def accept_fewer(self, deleted: int) -> None:
+        """Let the gate expect that many fewer ratings than the published runs had."""
+        c = self._records.c
+        left = sa.func.coalesce(c.accepted_ratings, c.ratings) - deleted
+        published = self._records.update().where(c.kept, c.status == "published")
+        self.sql.execute(published.values(accepted_ratings=sa.case((left > 0, left), else_=0)))
+
     def kept(self) -> list[Record]:
         """Runs whose lists are stored, the one being trained included. Newest first."""
         return self.latest(None, self._records.c.kept)

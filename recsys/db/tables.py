@@ -23,6 +23,7 @@ INPUTS = ("ratings", "events", "items", "item_categories", "blocked_items", "hid
 ABOUT_USERS = (
     "ratings",
     "events",
+    "adopted_events",
     "hidden_items",
     "changed_users",
     "mirror_ledger",

@@ -11,6 +11,7 @@ from recsys.db.changes import Changes
 from recsys.db.dashboard_views import DashboardViews
 from recsys.db.database import Database
 from recsys.db.erasure import Erasure
+from recsys.db.events import Events
 from recsys.db.inputs import Inputs
 from recsys.db.lookups import Lookups
 from recsys.db.results import Results
@@ -35,6 +36,7 @@ class Transaction:
         self.may_run_ddl = True  # such as for a scratch table, which is faster for many rows
         self.state = State(self)
         self.inputs = Inputs(self)
+        self.events = Events(self)
         self.changes = Changes(self)
         self.blocking = Blocking(self)
         self.runs = Runs(self)

@@ -17,6 +17,7 @@ class Shown:
     user_id: int | str
     likes: Found  # the newest first
     recommendations: Found
+    buy_again: Found
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,11 @@ class Similar:
 def show(settings: Settings, user: object, n: int = 10) -> Shown:
     def look(tx: Transaction) -> Shown:
         user_id = lookups.as_id(user, store.id_types["user_id"])
-        if user_id is None or not tx.lookups.has_ratings(user_id):
-            raise UnknownId(f"No user {str(user)!r} has ratings in {store}.")
+        if user_id is None or not tx.lookups.has_history(user_id):
+            raise UnknownId(f"No user {str(user)!r} has ratings or events in {store}.")
         tx.runs.live()
-        likes = tx.lookups.likes_of(user_id, n)
-        return Shown(user_id, likes, tx.lookups.list_of(user_id, n))
+        parts = tx.lookups.likes_of, tx.lookups.list_of, tx.lookups.to_buy_again
+        return Shown(user_id, *(part(user_id, n) for part in parts))
 
     with open_store(settings) as store:
         return store.read(look)

@@ -18,6 +18,10 @@ LONGEST_ERROR = 2000
 def open_run(lease: Lease, force: bool) -> Iterator[tuple[int, Timings]]:
     """Records how a run ends that is not published, and tidies up after any run."""
     store, timings = lease.store, Timings()
+    # Before the run claims its batch, which then holds the users of these events.
+    days = store.settings.events.keep_days
+    if days and (deleted := retention.delete_old_events(store, days)):
+        log.info("Events deleted by events.keep_days: %s.", f"{deleted:,}")
     # Chosen apart from the start itself, so that a repeated attempt opens no second run.
     run_id = store.read(lambda tx: tx.runs.next_id())
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from recsys import Settings
 from recsys.db.postgres import page_ranges
-from recsys.db.sqlite import user_ranges
+from recsys.db.sqlite import key_ranges
 from recsys.db.store import open_store
 from tests.scratch_postgres import scratch_pgbouncer
 from tests.sites import postgres_only, sample, sqlite_only
@@ -65,7 +65,7 @@ def test_ratings_make_the_round_trip(site):
 def small_ranges(monkeypatch):
     monkeypatch.setattr(page_ranges, "PAGES_AT_ONCE", 7)
     monkeypatch.setattr(page_ranges, "PAGES_IN_A_QUERY", 3)
-    monkeypatch.setattr(user_ranges, "ROWS_IN_A_QUERY", 500)
+    monkeypatch.setattr(key_ranges, "ROWS_IN_A_QUERY", 500)
 
 
 def read_all(tx):
@@ -80,7 +80,7 @@ def test_a_table_read_in_ranges_is_whole_and_from_one_snapshot(
 ):
     site.load(sample()[0], None, f"--set=user_id_type={id_type}")
     expected, reads = sorted(site.sql("SELECT user_id, item_id, rating FROM ratings")), count()
-    owner, name = (page_ranges.Columns, "read") if site.postgres else (user_ranges, "read")
+    owner, name = (page_ranges.Columns, "read") if site.postgres else (key_ranges, "read")
     read = getattr(owner, name)
 
     def read_after_a_commit(*arguments):
@@ -131,7 +131,7 @@ def test_a_time_is_read_as_sqlite_reads_it(site, spelling):
     site.run("migrate")
     site.sql("INSERT INTO ratings VALUES (1, 1, NULL, ?), (1, 2, 9e999, NULL)", spelling)
     with open_store(site.settings()) as store, store.reading() as tx:
-        found = tx.inputs.ratings([1])
+        found = tx.inputs.histories([1]).ratings
     assert found["rated_at"].to_pylist() == [datetime(2024, 3, 1, 10, 30, tzinfo=UTC), None]
 
 

@@ -33,12 +33,16 @@ INTERFACE = {
     "item_stats": "item_id ratings likes average times_recommended",
     "run_metrics": "run_id model split metric k value error users",
 }
+SINCE_THE_FIRST_RELEASE = {
+    "events": "user_id item_id kind happened_at session_id quantity value event_id source",
+    "buy_again": "user_id rank item_id score",
+}
 
 
 @pytest.mark.parametrize("ids", [("bigint", "text"), ("uuid", "integer")])
 def test_the_code_knows_every_table_and_type_that_the_migrations_build(site, ids):
     site.run("migrate", f"--set=user_id_type={ids[0]}", f"--set=item_id_type={ids[1]}")
-    assert sorted(table_names(site)) == OURS
+    assert sorted({*table_names(site)} - {"marked_pairs"}) == OURS  # only triggers write that
     with open_store(site.settings()) as store:
         columns = [column for table in store.tables.named(OURS) for column in table.c]
     unknown = [column.name for column in columns if isinstance(column.type, sa.types.NullType)]
@@ -70,7 +74,7 @@ def test_the_code_expects_the_newest_revision():
 def test_every_table_and_view_has_its_promised_columns_before_any_run(site):
     site.run("migrate")
     connection = site.connect()
-    for name, columns in INTERFACE.items():
+    for name, columns in (INTERFACE | SINCE_THE_FIRST_RELEASE).items():
         cursor = connection.execute(f"SELECT * FROM {name}")
         assert [column[0] for column in cursor.description] == columns.split()
         assert cursor.fetchall() == []

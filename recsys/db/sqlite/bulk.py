@@ -8,8 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
+from recsys.dataset.coded import Coded
 from recsys.db.bulk import Batch, Bulk
-from recsys.db.sqlite import inserts, user_ranges
+from recsys.db.events import of_users_guests
+from recsys.db.sqlite import inserts, key_ranges
+from recsys.db.tables import Tables
 
 
 class SqliteBulk(Bulk):
@@ -22,12 +25,24 @@ class SqliteBulk(Bulk):
     def _insert(self, connection: sa.Connection, target: str, parts: list[Any]) -> None:
         inserts.insert(connection.connection.driver_connection, chain(*parts))
 
-    def read_ratings(
-        self, connection: sa.Connection, table: sa.Table, users: Sequence[Any] | None
-    ) -> pa.Table:
+    def read_ratings(self, connection: sa.Connection, table: sa.Table) -> pa.Table:
+        return key_ranges.read_all(self.db, connection, key_ranges.of_ratings(table))[0]
+
+    def read_histories(
+        self, connection: sa.Connection, tables: Tables, users: Sequence[Any] | None
+    ) -> tuple[pa.Table, pa.Table]:
+        db, c = self.db, tables.events.c
+        readings = key_ranges.of_ratings(tables.ratings), key_ranges.of_events(tables.events)
         if users is None:
-            return user_ranges.read_all(self.db, connection, table)
-        return user_ranges.read(self.db, connection, table, self.db.among(table.c.user_id, users))
+            ratings, events = key_ranges.read_all(db, connection, *readings)
+        else:
+            whose = db.among(c.user_id, users), of_users_guests(db, tables.events, users)
+            ids = sa.union_all(*(sa.select(c.event_id).where(w).correlate(None) for w in whose))
+            rated = db.among(tables.ratings.c.user_id, users)
+            ratings = key_ranges.read(db, connection, readings[0], rated)
+            events = key_ranges.read(db, connection, readings[1], c.event_id.in_(ids))
+        sessions = Coded.of(events["session"]).places.cast(pa.int64())
+        return ratings, events.set_column(events.column_names.index("session"), "session", sessions)
 
     def _vector_as_sent(self, vector: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
         return sa.func.trim(vector, "[]")

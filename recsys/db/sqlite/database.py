@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from recsys import errors
-from recsys.db.database import HURRIED_SECONDS, Database, Duplicate, Locked
+from recsys.db.database import ADOPT_ALL, HURRIED_SECONDS, Database, Duplicate, Locked
 from recsys.db.sqlite.permissions import unwritable
 from recsys.db.tables import TIME
 from recsys.settings import Settings
@@ -47,6 +47,10 @@ COLUMNS = """
     FROM json_each(?) AS wanted, pragma_table_info(wanted.value) AS found
     ORDER BY found.cid
 """
+MARK_ALL = """
+    INSERT INTO changed_pairs SELECT DISTINCT user_id, item_id FROM events
+    WHERE user_id IS NOT NULL AND kind IN ('dislike', 'return')
+"""
 ATTACHED = sa.text("""
     SELECT 'DROP ' || type || ' ' || name, sql FROM sqlite_master
     WHERE type IN ('trigger', 'index') AND tbl_name = :name AND sql IS NOT NULL
@@ -55,6 +59,7 @@ ATTACHED = sa.text("""
 
 class Sqlite(Database):
     arrays = renews_statistics = False
+    derived: Mapping[str, Sequence[str]] = {"events": [ADOPT_ALL, MARK_ALL]}
 
     def __init__(self, url: sa.URL, settings: Settings) -> None:
         if sqlite3.sqlite_version_info < OLDEST:

@@ -65,7 +65,14 @@ class Description:
     """A list of nodes, which refer to earlier ones by their place."""
 
     def __init__(self, nodes: list[Any]) -> None:
-        self.nodes, self.new_arrays = nodes, list[np.ndarray]()
+        """A 0 is put first, for the fields that are new."""
+        for node in nodes:
+            if node[0] in ("tuple", "mapping", "sparse"):
+                node[1] = (np.array(node[1], int) + 1).tolist()
+            elif node[0] == "dataclass":
+                node[2] = {name: at + 1 for name, at in node[2].items()}
+        self.nodes: list[Any] = [["plain", 0.0], *nodes]
+        self.new_arrays: list[np.ndarray] = []
 
     def add_run(self) -> None:
         run = self._fields(-1)
@@ -87,7 +94,8 @@ class Description:
             lists=self._mapping({"recommendations": served}),
             traits=traits,
         )
-        self._object("run/1", **run, **scale, blend=blend)
+        no = self._plain(False)
+        self._object("run/1", **run, **scale, blend=blend, browsing=no, with_guests=no)
 
     def rename_classes(self) -> None:
         for node in self.nodes:
@@ -96,6 +104,8 @@ class Description:
             elif node[0] == "dataclass" and node[1] in CLASSES:
                 node[1] = CLASSES[node[1]][0]
                 node[2].pop("reason", None)
+                if node[1] == "lfm/1":  # it knew no views or carts
+                    node[2] |= dict.fromkeys(("view", "cart"), 0)
 
     def _input(self, scorer: int) -> int:
         _, name, fields = self.nodes[scorer]
@@ -123,6 +133,7 @@ class Description:
             shifts["fresh"] = self._mapping({n: self._plain(step) for n, step in steps.items()})
         return self._object(
             "list/1",
+            among=self._plain(None),
             weights=weights,
             rerankers=self._add("tuple", []),
             shifts=self._mapping(shifts),

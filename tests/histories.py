@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from recsys import Settings
-from recsys.pipelines.in_memory import as_interactions
+from recsys.pipelines.intake.given import as_interactions
 
 START = 1_600_000_000
 

@@ -30,12 +30,21 @@ class Positions:
     @classmethod
     def of(cls, chunks: list[pa.Array], more: pd.Index | None) -> "Positions":
         coded = [pc.dictionary_encode(chunk) for chunk in chunks]
-        distinct = pc.dictionary_encode(pa.concat_arrays([chunk.dictionary for chunk in coded]))
+        kind = next(
+            (c.dictionary.type for c in coded if len(c.dictionary)), coded[0].dictionary.type
+        )
+        distinct = pc.dictionary_encode(pa.concat_arrays([c.dictionary.cast(kind) for c in coded]))
         found = pd.Index(distinct.dictionary.to_pandas())
         ids = (found if more is None or more.empty else found.union(more)).sort_values()
         places = ids.get_indexer(found).astype(np.int32)[distinct.indices.to_numpy()]
         edges = np.cumsum([len(chunk.dictionary) for chunk in coded[:-1]], dtype=int)
-        return cls(ids, np.split(places, edges), [chunk.indices.to_numpy() for chunk in coded])
+        codes = [chunk.indices.fill_null(-1).to_numpy() for chunk in coded]
+        return cls(ids, np.split(places, edges), codes)
+
+    def of_entries(self) -> Ints:
+        """Of all chunks. −1 for an entry without an id."""
+        padded = (np.append(places, np.int32(-1)) for places in self.places)
+        return np.concatenate([own[codes] for own, codes in zip(padded, self.codes, strict=True)])
 
 
 def by_user(

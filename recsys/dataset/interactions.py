@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from propcache import cached_property
@@ -16,17 +15,22 @@ from recsys.compute.kernels import kernel
 from recsys.dataset import influence
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.clock import Clock
-from recsys.dataset.grouping import by_user, count_each
+from recsys.dataset.events import Kinds, pairs_of
+from recsys.dataset.grouping import count_each
+from recsys.dataset.kinds import CART, RATING
 from recsys.dataset.scale import Scale
-from recsys.errors import BadData
 
-MOST_RATINGS = 2_000_000_000  # positions are 32-bit
+ENTRIES = "columns", "values", "times", "kinds", "sessions", "quantities"
 NO_CATALOGUE = Catalogue.blank()
 
 
 @dataclass(frozen=True, eq=False)
 class Interactions:
-    """Row `u` is entries `starts[u]:starts[u + 1]`, oldest first."""
+    """Row `u` is entries `starts[u]:starts[u + 1]`, oldest first.
+
+    Where there are events, a log has an entry for each event and rating. Models get its `pairs`,
+    with one entry for each user and item. Without events, the two are the same.
+    """
 
     users: pd.Index
     items: pd.Index
@@ -36,16 +40,12 @@ class Interactions:
     values: Floats  # NaN for a row without a rating
     times: Seconds  # epoch seconds; 0 where unknown or not believable
     catalogue: Catalogue = NO_CATALOGUE  # `fit` gets one; a block of users for `embed` does not
-
-    @classmethod
-    def from_table(
-        cls, ratings: pa.Table, scale: Scale, listed: pd.Index | None = None
-    ) -> "Interactions":
-        """From one row per pair, in any order. Unrated items that are `listed` get a column too."""
-        if len(ratings) > MOST_RATINGS:
-            raise BadData(f"{len(ratings):,} ratings are past the limit of {MOST_RATINGS:,}.")
-        users, items, parts = by_user(ratings, listed)
-        return cls(users, items, scale, *parts)
+    kinds: Kinds | None = None  # only with events; of a pair, the kind that decides its value
+    sessions: Ints | None = None  # these two only in a log of events; 0 for no session
+    quantities: Floats | None = None
+    browsing: bool = False  # whether views and carts count as likes
+    guests: "Interactions | None" = None  # a log with a row for each session that has no user
+    events: "Interactions | None" = None  # of `pairs`: the log that they come from
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -58,6 +58,25 @@ class Interactions:
     def sizes(self) -> Ints:
         return np.diff(self.starts)
 
+    @property
+    def log(self) -> "Interactions":
+        return self if self.events is None else self.events
+
+    @property
+    def pairs(self) -> "Interactions":
+        return self if self.sessions is None else self._pairs
+
+    @cached_property
+    def _pairs(self) -> "Interactions":
+        log = replace(self)  # a copy without this cache, so that the two are freed once unused
+        pairs = pairs_of(self, len(self.items))
+        return replace(self, **pairs, sessions=None, quantities=None, events=log)
+
+    @property
+    def had(self) -> Flags:
+        """For each entry, whether it is more than a view or a cart."""
+        return np.ones(len(self), bool) if self.kinds is None else self.kinds > CART
+
     @cached_property
     def liked(self) -> Flags:
         """For each entry. A row without a rating is a like."""
@@ -66,9 +85,8 @@ class Interactions:
     @cached_property
     def warmth(self) -> Floats:
         """For each entry: 1 for a like, falling through 0 at the scale's middle to −1."""
-        threshold = self.scale.like_threshold
-        width = max((threshold - self.scale.top / 5) / 2, 1e-6 * self.scale.top)
-        warmth: Floats = np.fmin((self.values - np.float32(threshold)) / np.float32(width), 0)
+        below = self.values - np.float32(self.scale.like_threshold)
+        warmth: Floats = np.fmin(below / np.float32(self.scale.cooling), 0)
         warmth += 1
         return np.maximum(warmth, -1, out=warmth)
 
@@ -125,7 +143,8 @@ class Interactions:
 
     def averages(self) -> Floats:
         """Each item's mean rating; NaN for one that has none."""
-        return _averages(self.columns, self.values, len(self.items))
+        rated = self if self.kinds is None else self.keep(self.kinds == RATING)
+        return _averages(rated.columns, rated.values, len(self.items))
 
     def per_item(self, per_entry: Floats) -> Doubles:
         """The sum for each item."""
@@ -148,22 +167,16 @@ class Interactions:
         if isinstance(which, slice) and which.step is None:  # they lie together, and need no copy
             first, stop, _ = which.indices(len(self.users))
             starts = self.starts[first : max(first, stop) + 1]
-            span = slice(starts[0], starts[-1])
-            parts = starts - starts[0], self.columns[span], self.values[span], self.times[span]
-            return self._with(self.users[which], *parts)
+            return self._with(self.users[which], starts - starts[0], slice(starts[0], starts[-1]))
         return self.spans(which, self.starts[:-1][which], self.starts[1:][which])
 
     def spans(self, which: slice | NDArray[np.integer], first: Ints, stop: Ints) -> "Interactions":
         """Entries `first:stop` of each of some users."""
-        entries = ranges(first, stop - first)
-        parts = self.columns[entries], self.values[entries], self.times[entries]
-        return self._with(self.users[which], starts_of(stop - first), *parts)
+        return self._with(self.users[which], starts_of(stop - first), ranges(first, stop - first))
 
     def keep(self, entries: Flags) -> "Interactions":
         """The same users and items, with only the marked entries."""
-        arrays: list[Any] = [self.columns, self.values, self.times]
-        parts = map_blocks(lambda array: array[entries], arrays)
-        return self._with(self.users, self._starts_among(entries), *parts)
+        return self._with(self.users, self._starts_among(entries), entries)
 
     def newest(self, count: int) -> "Interactions":
         """Each user's last few entries."""
@@ -178,14 +191,28 @@ class Interactions:
         enough = np.searchsorted(np.cumsum(np.diff(self.likes.indptr)[order]), likes)
         return self.rows(np.sort(order[: enough + 1]))
 
+    @cached_property
+    def with_guests(self) -> "Interactions":
+        """Where guests do nearly everything, their sessions of several events join as users."""
+        if self.guests is None or 10 * len(self) >= len(self.guests):
+            return self
+        several = np.flatnonzero(self.guests.sizes > 1)
+        guests = self.guests.rows(several) if len(several) else self.guests
+        parts: Any = {n: np.concatenate([getattr(self, n), getattr(guests, n)]) for n in ENTRIES}
+        users = self.users.astype(object).append(guests.users) if len(self.users) else guests.users
+        starts = starts_of(np.concatenate([self.sizes, guests.sizes]))
+        return replace(self, users=users, starts=starts, **parts, guests=None)
+
     def trusted(self) -> "Interactions":
         """What models learn from: no crawler's ratings, and no likes that push an item."""
-        crawlers, known = influence.crawlers(self.sizes), self
+        crawlers, known = influence.crawlers(self.pairs.sizes), self
         if crawlers.any():
             known = self.keep(self.per_entry(~crawlers))
         if known.timed:
             since = known.clock.time_at(min(1 / 8, 1_000_000 / len(known)))
-            pushed = influence.pushed(known.starts, known.columns, known.times, known.liked, since)
+            pushed = influence.pushed(
+                known.starts, known.columns, known.times, known.warmth > 0, since
+            )
             known = known.keep(~pushed) if pushed.any() else known
         return known if known.liked.any() else self
 
@@ -195,13 +222,13 @@ class Interactions:
     def over(self, items: pd.Index) -> "Interactions":
         """The same histories in another item map, without the items that it lacks."""
         columns = places_of(items, self.items)[self.columns]
-        return replace(self, items=items, columns=columns).keep(columns >= 0)
+        return replace(self, items=items, columns=columns, guests=None).keep(columns >= 0)
 
-    def _with(self, users: pd.Index, *entries: Any) -> "Interactions":
-        starts, columns, values, times = entries
-        return replace(
-            self, users=users, starts=starts, columns=columns, values=values, times=times
-        )
+    def _with(self, users: pd.Index, starts: Ints, entries: Any) -> "Interactions":
+        arrays = {name: array for name in ENTRIES if (array := getattr(self, name)) is not None}
+        mapping: Any = map_blocks if len(self) > 100_000 and not isinstance(entries, slice) else map
+        parts = dict(zip(arrays, mapping(lambda a: a[entries], arrays.values()), strict=True))
+        return replace(self, users=users, starts=starts, **parts, events=None)
 
     def _starts_among(self, entries: Flags) -> Ints:
         return starts_of(self.count_in_rows(entries))

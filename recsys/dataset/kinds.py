@@ -2,3 +2,4 @@
 
 KINDS = ("view", "cart", "purchase", "return", "like", "dislike")
 VIEW, CART, PURCHASE, RETURN, LIKE, DISLIKE = range(len(KINDS))
+RATING = len(KINDS)  # a row of `ratings`, among events

@@ -6,10 +6,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys.compute.arrays import Flags, Ints, among_rows, ranges
+from recsys.compute.arrays import Flags, Ints, Seconds, among_rows, ranges
+from recsys.compute.kernels import kernel
 from recsys.dataset.influence import influence
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData
+from recsys.ranking.request import Exclusions
 
 Split = Literal["time", "random"]
 
@@ -24,12 +26,15 @@ class Cases:
     history: Interactions  # a row for each case
     wanted: Interactions  # the same rows: the held-out likes
     owners: Ints  # each case's user, as a row of all ratings
+    repeats: bool = False  # whether what a user has had may be listed, and wanted
 
     def __len__(self) -> int:
         return len(self.owners)
 
     def rows(self, which: slice | NDArray[np.integer]) -> "Cases":
-        return Cases(self.history.rows(which), self.wanted.rows(which), self.owners[which])
+        return Cases(
+            self.history.rows(which), self.wanted.rows(which), self.owners[which], self.repeats
+        )
 
     def hits(self, items: Ints) -> Flags:
         """Which of cases × k items were wanted."""
@@ -55,8 +60,13 @@ class HoldOut:
         affected = np.flatnonzero(self.ratings.count_in_rows(self._held(moment)))
         return np.random.default_rng(1).permutation(affected.astype(np.int32))
 
-    def cases(self, moment: str, users: Ints, most: int, draws: int = 1) -> Cases:
-        """At most `most` cases of these users. Each can yield up to `draws` fresh ones."""
+    def cases(
+        self, moment: str, users: Ints, most: int, draws: int = 1, repeats: bool = False
+    ) -> Cases:
+        """At most `most` cases of these users. Each can yield up to `draws` fresh ones.
+
+        Only events can show a repeat, so ratings alone are judged without them.
+        """
         if moment == "fresh":
             cases = self._fresh(users, most, draws)
         else:  # users whom the past knows, and all their held-out likes
@@ -67,6 +77,8 @@ class HoldOut:
             cases = Cases(
                 whole.keep(~(held | self.later[entries])), whole.keep(held & whole.liked), users
             )
+        if self.ratings.kinds is not None:
+            cases = _of_pairs(cases, repeats)
         return cases.rows(np.flatnonzero(cases.wanted.sizes)[:most])
 
     def _held(self, moment: str) -> Flags:
@@ -81,8 +93,34 @@ class HoldOut:
         users, room = np.repeat(users, repeats), np.repeat(room, repeats)
         first, stop = self.ratings.starts[users], self.ratings.starts[users + 1]
         cut = stop - np.random.default_rng(2).integers(1, room + 1).astype(np.int32)
-        following = self.ratings.spans(users, cut, np.minimum(cut + FRESH_HORIZON, stop))
+        if self.ratings.kinds is not None:  # nobody asks for a list between the lines of an order
+            cut = _past_ties(self.ratings.times, cut, stop)
+        end = np.minimum(cut + FRESH_HORIZON, stop)
+        if self.ratings.kinds is not None:
+            end = _past_ties(self.ratings.times, end, stop)
+        following = self.ratings.spans(users, cut, end)
         return Cases(self.ratings.spans(users, first, cut), following.keep(following.liked), users)
+
+
+def _of_pairs(cases: Cases, repeats: bool) -> Cases:
+    """Each wanted item once, and none that the history keeps out of the list."""
+    wanted = cases.wanted.pairs
+    barred = Exclusions.of(wanted.items, repeats=repeats).for_users(cases.history)
+    keys = [
+        np.repeat(np.arange(len(cases), dtype=np.int64) << 32, np.diff(rows.starts)) + rows.columns
+        for rows in (wanted, barred)
+    ]
+    return Cases(cases.history, wanted.keep(~np.isin(keys[0], keys[1])), cases.owners, repeats)
+
+
+@kernel
+def _past_ties(times: Seconds, places: Ints, stops: Ints) -> Ints:
+    """Each place, moved on while it would part entries of one time."""
+    moved = places.copy()
+    for k in range(len(moved)):
+        while moved[k] < stops[k] and times[moved[k]] == times[moved[k] - 1]:
+            moved[k] += 1
+    return moved
 
 
 def hold_out(ratings: Interactions, split: Split | None = None, share: float = SHARE) -> HoldOut:

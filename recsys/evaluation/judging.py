@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recsys.compute.arrays import Doubles, Ints
+from recsys.compute.arrays import Doubles, Floats, Ints
 from recsys.evaluation.holdout import Cases
 from recsys.evaluation.metrics import ndcg
 from recsys.ranking.blend import Blend, ListSpec
+from recsys.ranking.candidates import Candidates
 from recsys.ranking.ranker import Examples
 from recsys.ranking.recommending import Recommendations, recommend
 from recsys.ranking.request import Exclusions, Request
@@ -33,13 +34,15 @@ def scores_of(items: Ints, cases: Cases) -> Doubles:
     return ndcg(cases.hits(items), cases.wanted.sizes)
 
 
-def examples_for(blend: Blend, cases: Cases) -> list[Examples]:
+def examples_for(blend: Blend, spec: ListSpec, cases: Cases) -> list[Examples]:
     """A user with several cases counts for more than one with a single case, but not in full."""
     importance = np.bincount(cases.owners)[cases.owners] ** -0.5
-    every_input, examples, done = ListSpec(dict.fromkeys(blend.inputs, 0.0)), [], 0
-    for found, traits in recommend(
-        blend, _request(cases), USUAL_LENGTH, lambda b: (b.candidates(every_input), b.traits)
-    ):
+    examples, done = [], 0
+
+    def take(block: Recommendations) -> tuple[Candidates, Floats]:
+        return block.for_list(spec).candidates(spec), block.traits[:, : len(spec.shifts)]
+
+    for found, traits in recommend(blend, _request(cases), USUAL_LENGTH, take):
         block = slice(done, done := done + len(found.items))
         hits, wanted = cases.rows(block).hits(found.items), cases.wanted.sizes[block]
         reached = np.sqrt(hits.sum(axis=1) / wanted)  # one hit of many likes tells little
@@ -48,4 +51,4 @@ def examples_for(blend: Blend, cases: Cases) -> list[Examples]:
 
 
 def _request(cases: Cases) -> Request:
-    return Request(cases.history, Exclusions.of(cases.history.items))
+    return Request(cases.history, Exclusions.of(cases.history.items, repeats=cases.repeats))

@@ -36,7 +36,7 @@ def tune(
     Returns the model with all its values set, and a scorer to start from.
     """
     guess, cases = model.guess(past), [some for some in cases if len(some)]
-    if not any(model.moves()) or sum(map(len, cases)) < 20:
+    if not any(model.moves(past)) or sum(map(len, cases)) < 20:
         return model.with_values(guess), None
     fit, popular = model.trials(past), Popular().fit(past)
 
@@ -57,7 +57,7 @@ def tune(
         trial = attempt(values, None)
         best = trial if beats(trial, best) else best
     trials = 0
-    for moves in model.moves():
+    for moves in model.moves(past):
         untried = list(moves)
         while untried and trials < MOST_TRIALS:
             move, trials = untried.pop(0), trials + 1

@@ -1,7 +1,8 @@
 """Alternating least squares over all pairs: minimises Σ w(y − p·q)² + λ(‖P‖² + ‖Q‖²).
 
-For a like, y = 1 and w = `weight`; for any other pair, y = 0 and w = 1. With the other side V
-fixed, a row x solves (VᵀV + λI + (w − 1) Σ vvᵀ) x = w Σ v, the sums being over its likes.
+For a like, y = 1 and w = `weight`; a view or a cart has a lower y, which the matrix holds; any
+other pair has y = 0 and w = 1. With the other side V
+fixed, a row x solves (VᵀV + λI + (w − 1) Σ vvᵀ) x = w Σ yv, over its likes.
 Both sides are kept rotated so that VᵀV is diagonal, which makes a step of conjugate gradients
 cost only the row's likes, and makes that diagonal a good preconditioner.
 """
@@ -56,17 +57,25 @@ def factorise(
 
 
 def _transposed(likes: sp.csr_array) -> sp.csr_array:
-    """With one byte for each value, since none is read."""
+    """With one byte for each value, where all are 1."""
+    if _is_graded(likes):
+        return likes.T.tocsr()
     marks = np.ones(likes.nnz, bool), likes.indices, likes.indptr
     return sp.csr_array(marks, likes.shape).T.tocsr()
+
+
+def _is_graded(likes: sp.csr_array) -> bool:
+    return bool(likes.data.min(initial=1) < 1)
 
 
 def cut(likes: sp.csr_array) -> Blocks:
     starts, columns = (a.astype(np.int32, copy=False) for a in (likes.indptr, likes.indices))
 
-    def part(block: slice) -> tuple[Ints, Ints]:
+    targets = likes.data if _is_graded(likes) else np.empty(0, np.float32)
+
+    def part(block: slice) -> tuple[Ints, Ints, Floats]:
         edges = starts[block.start : block.stop + 1]
-        return edges - edges[0], columns[edges[0] : edges[-1]]
+        return edges - edges[0], columns[edges[0] : edges[-1]], targets[edges[0] : edges[-1]]
 
     blocks = entry_blocks(starts, workers().entries_at_once)
     return [(block, workers().hold(part(block))) for block in blocks]
@@ -78,7 +87,7 @@ def solve(
     """Move `rows` toward their solutions, in place; return how far the loss is below that of
     rows of zeros. `base` is the diagonal of `fixed`'s Gramian, plus the penalty."""
 
-    def work(part: tuple[Ints, Ints], own: Floats) -> tuple[Floats, float]:
+    def work(part: tuple[Ints, Ints, Floats], own: Floats) -> tuple[Floats, float]:
         own = np.require(own, requirements="W")  # on a cluster, it arrives read-only
         return own, _solve_rows(*part, fixed, base, np.float32(weight), most_steps, own)
 
@@ -131,10 +140,10 @@ def _rotate(vectors: Floats, basis: Doubles) -> None:
 
 @kernel
 def _solve_rows(
-    starts: Ints, columns: Ints, fixed: Floats, base: Floats, weight: np.float32, most_steps: int,
-    rows: Floats,
+    starts: Ints, columns: Ints, targets: Floats, fixed: Floats, base: Floats, weight: np.float32,
+    most_steps: int, rows: Floats,
 ) -> float:  # fmt: skip
-    """Jacobi-preconditioned conjugate gradients for each row."""
+    """Jacobi-preconditioned conjugate gradients for each row. Without `targets`, all are 1."""
     size, extra, zero, explained = len(base), weight - np.float32(1), np.float32(0), 0.0
     room = np.empty((5, size), np.float32)  # unpacking it would hide that its rows are contiguous
     target, scale, residual, direction, image = room[0], room[1], room[2], room[3], room[4]
@@ -147,6 +156,10 @@ def _solve_rows(
             prefetch(fixed, own[k] * size)
         room[:2] = 0
         _pull(own, fixed, x, image, (target, scale))
+        for k in range(starts[row], min(starts[row + 1], len(targets))):
+            if targets[k] < 1:
+                for f in range(size):
+                    target[f] -= (1 - targets[k]) * fixed[columns[k], f]
         energy = zero
         for f in range(size):
             target[f] *= weight

@@ -46,7 +46,8 @@ def has_times(ratings: Interactions) -> bool:
 class Input:
     name: str
     model: Model  # if it is a `Section`, its fields are settings
-    prior: Mapping[str, float]  # its weight before any is learned, at each moment; else 0
+    prior: Mapping[str, float]  # its weight before any is learned, at each moment; else 0.
+    # With one for "again", it is also an input of `buy_again`.
     reason: str | None = "taste"  # with None it puts no item forward, and only adjusts scores
     # A model is trained if it is named. A signal joins every blend. A baseline is fitted in every
     # run, scores all users alike, and is what the lists are compared with.
@@ -56,6 +57,7 @@ class Input:
     personal: bool = True  # whether its scores depend on the user
     repels: bool = False  # whether a score below 0 counts against an item, and not as no opinion
     fashion: bool = False  # whether it follows the times, so that `blend.trending` scales it
+    repeats: bool = False  # whether it scores only what a user has had, and so needs `repeats`
     learned: bool = True  # whether its weight may move from the prior
     own_list: bool = True  # whether a model's list goes into `model_recommendations`
     stores: tuple[type, ...] = ()  # its dataclasses, each with a `tag` and a `check(items)`
@@ -123,7 +125,7 @@ class Tunable(Model, Protocol):
     def guess(self, ratings: Interactions) -> Values:
         """The values: as set, or else a guess from the data."""
 
-    def moves(self) -> list[list[Values]]:
+    def moves(self, ratings: Interactions) -> list[list[Values]]:
         """Rounds of steps, each a factor for some of the values that are not set."""
 
     def allows(self, values: Values) -> bool: ...

@@ -17,7 +17,7 @@ class Newness:
     half_life: float
 
     def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
-        scores = 0.5 ** (ratings.clock.ages(ratings.debuts) / self.half_life)
+        scores = 0.5 ** (ratings.clock.ages(ratings.log.debuts) / self.half_life)
         return ItemScores(scores.astype(np.float32))
 
 

@@ -41,7 +41,7 @@ INPUTS = [
     Input(
         "popular",
         Popular(),
-        prior={"nightly": -0.55, "fresh": -0.45, "taste": -0.2, "random": -0.2},
+        prior={"nightly": -0.55, "fresh": -0.45, "taste": -0.2, "random": -0.2, "again": 0.0},
         reason="popular",
         role="baseline",
         personal=False,

@@ -21,6 +21,8 @@ FILES = (
     "recent_taste",
     "rated_together",
     "category",
+    "own_items",
+    "selling",
 )
 
 

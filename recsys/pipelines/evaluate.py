@@ -14,7 +14,7 @@ from recsys.evaluation.holdout import Split, hold_out
 from recsys.evaluation.judging import lists_for
 from recsys.evaluation.metrics import Metric, measure
 from recsys.models.contract import Model
-from recsys.pipelines.in_memory import as_interactions
+from recsys.pipelines.intake.given import as_interactions
 from recsys.progress import stage
 from recsys.publish.run_data import read_run_data
 from recsys.ranking.blend import BLEND, SERVED, alone
@@ -31,11 +31,12 @@ def evaluate(
     *,
     split: Split | None = None,
     k: int = K,
+    events: Rows | None = None,
     settings: Settings | None = None,
 ) -> pd.DataFrame:
     """A row for each model, split and metric, as in `run_metrics`. Nothing is stored.
 
-    Without `ratings`, those of the database. Without `split`, by time if there are times.
+    Without `ratings` or `events`, the database's. Without `split`, by time if there are times.
     """
     settings = settings or Settings()
     if split not in (None, "time", "random") or not 1 <= k <= 1000:
@@ -47,13 +48,14 @@ def evaluate(
         name: each for name, each in known_inputs if each.role == "model" and name not in inputs
     }
     with threads(settings.threads):
-        if ratings is None:
+        if ratings is None and events is None:
             with open_store(settings) as store:
                 known = read_run_data(store).ratings
         else:
-            known = as_interactions(ratings, settings)
+            known = as_interactions(ratings, settings, events=events)
+        known = known.with_guests
         check_trainable(known)
-        metrics = _compare(known, inputs, apart, split, k, settings.blend.trending)
+        metrics = _compare(known, inputs, apart, split, k, settings)
     return pd.DataFrame([asdict(metric) for metric in metrics])
 
 
@@ -63,18 +65,22 @@ def _compare(
     apart: Chosen,
     split: Split | None,
     k: int,
-    trending: float,
+    settings: Settings,
 ) -> list[Metric]:
     """The whole of training runs on the past, its own hold-out too. `apart` join no blend."""
     held = hold_out(ratings.trusted(), split)
-    cases = {moment: held.cases(moment, held.users(moment), MOST_USERS) for moment in held.moments}
+    cases = {
+        moment: held.cases(moment, held.users(moment), MOST_USERS, 1, settings.repeats)
+        for moment in held.moments
+    }
     if not any(map(len, cases.values())) or not held.past.liked.any():
         raise BadData(
             "Too few ratings to evaluate: no user has both earlier ratings and a held-out like."
             + (" Try --split random." if held.split == "time" else "")
         )
     past = held.past if held.split == "time" else held.past.without_times()
-    blend = fit_blend(past, inputs, trending).blend
+    blend = fit_blend(past, inputs, settings).blend
+    past = past.pairs
     others = {name: each.model.fit(past, None) for name, each in apart.items() if each.needs(past)}
     names = [BLEND] * (blend.name == BLEND) + [
         n for n in blend.inputs if inputs[n].role != "signal"

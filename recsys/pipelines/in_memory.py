@@ -1,27 +1,21 @@
 """`fit`: the same training and the same lists, with no database."""
 
-import logging
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from recsys.compute.arrays import Ints
 from recsys.compute.blocks import threads
-from recsys.data.account import distinct_ids
-from recsys.data.duplicates import one_per_item, one_per_pair
-from recsys.data.ids import as_id_type
-from recsys.data.reading import Read, Rows, read_items, read_ratings
-from recsys.dataset.assembling import assemble
+from recsys.data.reading import Rows
 from recsys.dataset.interactions import Interactions, places_of
 from recsys.errors import BadSettings, UnknownId
 from recsys.models.contract import HasUserVectors, Model
 from recsys.models.reasons import REASONS
-from recsys.pipelines.intake.settling import NO_RATINGS, on_scale, settle_scale
-from recsys.ranking.blend import SERVED, ListSpec
+from recsys.pipelines.intake.given import as_histories, as_interactions
+from recsys.ranking.blend import AGAIN, SERVED, ListSpec
 from recsys.ranking.lists import Lists
 from recsys.ranking.recommending import Recommendations, recommend
 from recsys.ranking.request import Exclusions, Request
@@ -31,8 +25,6 @@ from recsys.settings import Settings
 from recsys.training.choosing import choose_inputs
 from recsys.training.fitting import Fitted, fit_blend
 from recsys.training.trained import SPARE
-
-log = logging.getLogger("recsys")
 
 COLUMNS = ["user_id", "rank", "item_id", "score", "reason", "because_item_id"]
 
@@ -45,7 +37,7 @@ class Recommender:
 
     def __repr__(self) -> str:
         models = ", ".join(self.fitted.blend.models)
-        return f"<Recommender: {models} on {len(self.ratings):,} ratings>"
+        return f"<Recommender: {models} on {len(self.ratings.with_guests):,} rows>"
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -62,29 +54,27 @@ class Recommender:
         among: Collection[Any] | None = None,
     ) -> pd.DataFrame:
         """The columns of `recommendations`, for some users or all. Strangers get popular items."""
-        history = self.ratings
-        if users is not None:
-            ids = _as_ids(users)
-            rows = places_of(history.users, ids)
-            first = history.starts[rows]
-            stop = np.where(rows < 0, first, history.starts[rows + 1])
-            chosen = history.spans(rows, first, stop)
-            history = replace(chosen, users=chosen.users.where(rows >= 0, ids))
-        return self._lists(history, n, model, blocked, among)
+        return self._lists(self._histories(users), n, model, blocked, among)
 
     def recommend_from(
         self,
-        ratings: Rows,
+        ratings: Rows | None = None,
         n: int = 10,
         *,
+        events: Rows | None = None,
         model: str | None = None,
         blocked: Collection[Any] = (),
         among: Collection[Any] | None = None,
     ) -> pd.DataFrame:
         """As `refresh` does: for users who have just rated, from their whole history."""
-        table = one_per_pair(on_scale(_read(ratings, self.settings).rows, self.ratings.scale))
-        history = Interactions.from_table(table, self.ratings.scale).over(self.ratings.items)
+        history = as_histories(ratings, events, self.settings, self.ratings)
         return self._lists(history, n, model, blocked, among)
+
+    def buy_again(self, users: Iterable[Any] | None = None, n: int = 10) -> pd.DataFrame:
+        """The columns of `buy_again`, for some users or all."""
+        if AGAIN not in self.fitted.blend.lists:
+            return pd.DataFrame(columns=COLUMNS[:4])
+        return self._lists(self._histories(users), n, None, (), None, AGAIN)[COLUMNS[:4]]
 
     def similar_items(self, items: Iterable[Any], n: int = 10) -> pd.DataFrame:
         """The columns of `similar_items`."""
@@ -93,10 +83,11 @@ class Recommender:
         places = places_of(known, ids)
         if (places < 0).any():
             raise UnknownId(f"There is no item {str(ids[places < 0][0])!r}.")
+        likes = self.ratings.with_guests.pairs.like_counts
         blend, nothing = self.fitted.blend, np.zeros(len(known), bool)
         with threads(self.settings.threads):
             near, _ = similar_items(
-                blend.main_vectors, self.ratings.like_counts, self.ratings.catalogue,
+                blend.main_vectors, likes, self.ratings.catalogue,
                 blend.popular.index, nothing, _length(n), places,
             )  # fmt: skip
         frame = self._frame("item_id", known[places], near, "similar_item_id")
@@ -119,6 +110,17 @@ class Recommender:
             )  # fmt: skip
             return pd.DataFrame(np.vstack(list(blocks)), self.ratings.users.rename("user_id"))
 
+    def _histories(self, users: Iterable[Any] | None) -> Interactions:
+        """A stranger's is empty."""
+        if users is None:
+            return self.ratings
+        known, ids = self.ratings, _as_ids(users)
+        rows = places_of(known.users, ids)
+        first = known.starts[rows]
+        chosen = replace(known, users=known.users if len(known.users) else ids[:1])
+        chosen = chosen.spans(rows, first, np.where(rows < 0, first, known.starts[rows + 1]))
+        return replace(chosen, users=chosen.users.where(rows >= 0, ids))
+
     def _lists(
         self,
         history: Interactions,
@@ -126,6 +128,7 @@ class Recommender:
         model: str | None,
         blocked: Collection[Any],
         among: Collection[Any] | None,
+        name: str = SERVED,
     ) -> pd.DataFrame:
         blend = self.fitted.blend
         if model not in (None, blend.name, *blend.models):
@@ -143,7 +146,7 @@ class Recommender:
             )
 
         def take(block: Recommendations) -> pd.DataFrame:
-            frame = self._frame("user_id", block.history.users, block.served(SERVED), "item_id")
+            frame = self._frame("user_id", block.history.users, block.served(name), "item_id")
             return frame[frame["rank"] <= n]
 
         with threads(self.settings.threads):
@@ -174,50 +177,19 @@ class Recommender:
 
 
 def fit(
-    ratings: Rows,
+    ratings: Rows | None = None,
     models: Mapping[str, Model] | None = None,
     *,
+    events: Rows | None = None,
     items: Rows | None = None,
     settings: Settings | None = None,
 ) -> Recommender:
-    """Train on a frame or file of ratings. `items` adds unrated items, and categories."""
+    """Train on frames or files of ratings, events or both. `items` adds items, and categories."""
     settings = settings or Settings()
     inputs = choose_inputs(settings, models)
     with threads(settings.threads):
-        known = as_interactions(ratings, settings, items)
-        return Recommender(known, fit_blend(known, inputs, settings.blend.trending), settings)
-
-
-def as_interactions(ratings: Rows, settings: Settings, items: Rows | None = None) -> Interactions:
-    read = _read(ratings, settings)
-    scale = settle_scale(read.counts, settings).scale or NO_RATINGS
-    table = on_scale(read.rows, scale)
-    listed = table.select(["item_id"])[:0]
-    if items is not None:
-        listed = read_items(items, settings.files, distinct_ids(table["item_id"])).rows
-    if any(pa.types.is_string(rows["item_id"].type) for rows in (table, listed)):
-        table, listed = _as_text(table, "item_id"), _as_text(listed, "item_id")
-    described = one_per_item(listed).to_pandas()
-    described = described.reindex(columns=["item_id", "title", "year", "categories"])
-    pairs = described.explode("categories").rename(columns={"categories": "category"})
-    return assemble(one_per_pair(table), scale, described, pairs.dropna(subset="category"))
-
-
-def _read(ratings: Rows, settings: Settings) -> Read:
-    """A frame's text ids stay text even if they are all digits, so that results join back to it."""
-    read = read_ratings(ratings, settings.files)
-    if read.skipped:
-        log.warning("Rows that lack an id, left out: %s.", f"{read.skipped:,}")
-    for role in ("user_id", "item_id") if isinstance(ratings, pd.DataFrame) else ():
-        given = ratings.get(read.taken[role])  # type: ignore[union-attr]
-        if given is not None and pd.api.types.is_string_dtype(given):
-            read = replace(read, rows=_as_text(read.rows, role))
-    return read
-
-
-def _as_text(rows: pa.Table, column: str) -> pa.Table:
-    ids = as_id_type(rows[column], "text", column)
-    return rows.set_column(rows.column_names.index(column), column, ids)
+        known = as_interactions(ratings, settings, items, events)
+        return Recommender(known, fit_blend(known, inputs, settings), settings)
 
 
 def _as_ids(given: Any) -> pd.Index:

@@ -57,9 +57,9 @@ def train(
             data = read_run_data(store)
             counts = _counts(data.ratings)
             lease.write(lambda tx: tx.runs.note(run_id, **counts))
-            _pass_gate(gate.shrank(len(data.ratings), recent), force)
+            _pass_gate(gate.shrank(counts["ratings"], recent), force)
 
-            fitted = fit_blend(data.ratings, inputs, settings.blend.trending, choices)
+            fitted = fit_blend(data.ratings, inputs, settings, choices)
             outcome = _outcome(fitted, data, settings.top_n)
             _note_outcome(lease, run_id, fitted, outcome)
             _pass_gate(gate.objection(outcome, recent, refused), force)
@@ -84,24 +84,28 @@ def _recent_runs(tx: Transaction) -> tuple[list[gate.Outcome], gate.Outcome | No
 
 
 def _counts(ratings: Interactions) -> dict[str, Any]:
-    likes = int(np.count_nonzero(ratings.liked))
+    """An event counts as a rating."""
+    logs = [ratings] if ratings.guests is None else [ratings, ratings.guests]
     return {
-        "ratings": len(ratings),
-        "likes": likes,
+        "ratings": sum(map(len, logs)),
+        "likes": int(np.count_nonzero(ratings.with_guests.pairs.liked)),
         "users": ratings.shape[0],
         "items": ratings.shape[1],
     }
 
 
 def _outcome(fitted: Fitted, data: RunData, top_n: int) -> gate.Outcome:
-    sample = data.ratings.rows(slice(None, None, -(-data.ratings.shape[0] // USERS_SAMPLED)))
+    known = data.ratings.with_guests
+    sample = known.rows(slice(None, None, -(-known.shape[0] // USERS_SAMPLED)))
     request = Request(sample, data.exclusions)
     n = top_n + SPARE  # so that the candidates are those of the run
     tops = recommend(
         fitted.blend, request, n, lambda block: block.served(SERVED).items[:, : min(K, top_n)]
     )
     published = of_published(fitted.blend.name, np.vstack(list(tops)))
-    return gate.Outcome(fitted.blend.name, len(data.ratings), fitted.metrics + published)
+    return gate.Outcome(
+        fitted.blend.name, _counts(data.ratings)["ratings"], fitted.metrics + published
+    )
 
 
 def _pass_gate(objection: str | None, force: bool) -> None:
@@ -133,6 +137,8 @@ def _trained(fitted: Fitted, data: RunData, settings: Settings) -> Trained:
         top_n=settings.top_n,
         similar_n=settings.similar_n,
         repeats=settings.repeats,
+        browsing=ratings.browsing,
+        with_guests=ratings.with_guests is not ratings,
     )
 
 

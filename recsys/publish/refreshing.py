@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from recsys.compute.arrays import Flags
 from recsys.compute.blocks import row_blocks
+from recsys.dataset.assembling import histories
 from recsys.dataset.columns import ids_of
-from recsys.dataset.interactions import Interactions
 from recsys.db import inputs, results
 from recsys.db.blocking import BlockNews
 from recsys.db.leases import Lease
@@ -82,9 +82,11 @@ def _renew(
     """
     store, batches, takers = amender.store, [], []
     found, settled = store.read(lambda tx: (tx.inputs.histories(users), tx.state.scale()))
-    if len(found.ratings):
+    if len(found.ratings) or len(found.events):
         # A load may have moved the scale since the run, and the view `likes` with it.
-        history = Interactions.from_table(found.ratings, settled.scale or trained.scale)
+        history = histories(
+            found.ratings, found.events, settled.scale or trained.scale, trained.browsing
+        )
         history = history.over(trained.items)
         exclusions = Exclusions.of(trained.items, found.blocked, found.hidden, trained.repeats)
         for rows, block, shown in user_rows(trained, Request(history, exclusions)):

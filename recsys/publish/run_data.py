@@ -37,10 +37,14 @@ def read_run_data(store: Store) -> RunData:
     settings = store.settings
     with stage("Reading ratings"):
         histories, (described, categories), before = store.read(read)
-        if not len(histories.ratings):
-            raise BadData(f"The table ratings in {store} is empty. Run `recsys load` first.")
+        if not len(histories.ratings) and not len(histories.events):
+            raise BadData(
+                f"The tables ratings and events in {store} are empty. Run `recsys load` first."
+            )
         settled = settle_stored_scale(histories.ratings["rating"], settings, before)
-        ratings = assemble(histories.ratings, settled.scale or NO_RATINGS, described, categories)
+        ratings = assemble(
+            histories.ratings, histories.events, settled.scale or NO_RATINGS, described, categories
+        )
     if settled.scale != before.scale:
         log.info("From now on, %s.", settled.scale)
     found = RunData(

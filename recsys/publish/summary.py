@@ -29,7 +29,8 @@ USERS_SCORED = 10_000
 
 class Summary:
     def __init__(self, trained: Trained, data: RunData) -> None:
-        self._trained, self._ratings = trained, data.ratings
+        self._trained, self._ratings = trained, data.ratings.pairs
+        self._counted = data.ratings.with_guests.pairs
         self.shown = np.zeros(len(data.ratings.items), np.int32)  # in how many lists each item is
         self._reasons = np.zeros(len(REASONS), np.int64)
         self._compared = _sample(np.arange(len(data.ratings.users), dtype=np.int32), USERS_COMPARED)
@@ -51,12 +52,12 @@ class Summary:
         with stage("Summing up for dashboards"):
             change, outcome = store.read(lambda tx: (self._change(tx), self._outcome(tx, run_id)))
             summary = {
-                "newest_rating": int(ratings.times[ratings.starts[1:] - 1].max()) or None,
+                "newest_rating": int(ratings.times[ratings.starts[1:] - 1].max(initial=0)) or None,
                 "entries": int(self.shown.sum()),
                 "items_recommended": int(np.count_nonzero(self.shown)),
                 **change,
             }
-            mixes = figures.mixes(self.shown, self._reasons, ratings, ratings.catalogue)
+            mixes = figures.mixes(self.shown, self._reasons, self._counted, ratings.catalogue)
             rows = [asdict(mix) for mix in mixes]  # once, since the write may be repeated
             lease.write(lambda tx: tx.summaries.write(run_id, summary, rows, outcome))
             if self._trained.blocked.any():
@@ -65,7 +66,7 @@ class Summary:
 
     def _change(self, tx: Transaction) -> dict[str, Any]:
         """How much the lists differ from the live run's."""
-        if tx.state.live_run_id() is None:
+        if tx.state.live_run_id() is None or not self._tops:
             return {}
         live = tx.runs.live()
         before, listed = self._tops_of(tx, live, self._compared)

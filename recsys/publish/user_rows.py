@@ -7,7 +7,7 @@ import pyarrow as pa
 from recsys.dataset.columns import ids_of, list_columns, vector_column
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import HasUserVectors, PublishesUsers
-from recsys.ranking.blend import SERVED
+from recsys.ranking.blend import AGAIN, SERVED
 from recsys.ranking.lists import Lists
 from recsys.ranking.recommending import Recommendations, recommend
 from recsys.ranking.request import Request
@@ -47,6 +47,13 @@ def _rows(
         because_item_id=(items, served.because),
     )
     yield "run_lists", keyed(blend.name, **shown)
+    if AGAIN in blend.lists:
+        again = block.served(AGAIN)
+        columns = list_columns(again.items, item_id=(items, again.items), score=again.scores)
+        yield (
+            "run_buy_again",
+            pa.table({"user_id": users, **columns}).filter(again.items[:, 0] >= 0),
+        )
     tables: dict[str, pa.Table] = {}
     for name, each in blend.inputs.items():
         if each.own_list and name in blend.models and name != blend.name:
@@ -56,7 +63,7 @@ def _rows(
         if isinstance(each.scorer, HasUserVectors):
             vectors = vector_column(each.scorer.user_vectors(block.scoring(name).users))
             yield "run_user_vectors", keyed(name, vector=vectors)
-        if isinstance(each.scorer, PublishesUsers):
+        if isinstance(each.scorer, PublishesUsers) and not trained.with_guests:
             embedded = block.scoring(name).users
             tables = each.scorer.user_tables(users, embedded, trained.similar_n) | tables
     yield from tables.items()

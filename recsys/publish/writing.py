@@ -31,8 +31,9 @@ def write_results(lease: Lease, run_id: int, trained: Trained, data: RunData) ->
 
         results.write(lease, run_id, summed_up())
     with stage("Writing items' lists"):
-        near, recall = near_items(trained, ratings.like_counts, ratings.catalogue, trained.blocked)
-        tables = item_rows(trained, ratings, near, summary.shown, store.settings.topics)
+        pairs = ratings.with_guests.pairs
+        near, recall = near_items(trained, pairs.like_counts, ratings.catalogue, trained.blocked)
+        tables = item_rows(trained, pairs, near, summary.shown, store.settings.topics)
         blocks = (
             [(name, table[block])]
             for name, table in tables

@@ -17,6 +17,7 @@ from recsys.search.closeness import Closeness
 
 BLEND = "blend"
 SERVED = "recommendations"  # the name of the list that fills that view
+AGAIN = "buy_again"
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,13 @@ class ListSpec:
     weights: Mapping[str, float]
     rerankers: tuple[Reranker, ...] = ()
     shifts: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    # An input whose best items are the only candidates, also those that the user has had.
+    among: str | None = None
 
     tag = "list/1"
 
     def check(self, items: int) -> None:
+        demand(self.among is None or self.among in self.weights, "a list lacks its candidates")
         demand(self.shifts.keys() <= set(TRAITS), "a trait is unknown")
         for weights in (self.weights, *self.shifts.values()):
             demand(weights.keys() == self.weights.keys(), "a weight is missing")

@@ -1,6 +1,7 @@
 """The one path from fitted inputs to users' lists."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -28,16 +29,27 @@ Result = TypeVar("Result")
 class Recommendations:
     """For a block of users. Each input is asked once, and only when a list needs it."""
 
-    def __init__(self, blend: Blend, request: Request, n: int) -> None:
-        self.blend, self.history, self.n = blend, request.history, n
-        self._excluded = request.exclusions.for_users(request.history)
+    def __init__(self, blend: Blend, request: Request, n: int, among: str | None = None) -> None:
+        self.blend, self.history, self.n = blend, request.history.pairs, n
+        self._request, self._excluded = request, request.exclusions.for_users(self.history)
         self._given = request.allowed_candidates(self._excluded)
         self._scorings: dict[str, Scoring] = {}
+        self._among = among
+        if among:
+            self._given = self.scoring(among).best.items
+
+    def for_list(self, spec: ListSpec) -> "Recommendations":
+        """Itself, unless the list has candidates of its own."""
+        if spec.among == self._among:
+            return self
+        request = Request(self.history, replace(self._request.exclusions, repeats=True))
+        return Recommendations(self.blend, request, self.n, spec.among)
 
     def scoring(self, name: str) -> Scoring:
         if name not in self._scorings:
             sole = any([*spec.weights] == [name] for spec in self.blend.lists.values())
             depth = max(self.n if sole or name in self.blend.models else self.n // 3, PAR)
+            depth = 2 * self.n if name == self._among else depth
             self._scorings[name] = Scoring(name, self.blend, self.history, self._excluded, depth)
         return self._scorings[name]
 
@@ -65,6 +77,8 @@ class Recommendations:
     def served(self, name: str) -> Lists:
         """The blend's list of this name, with its reasons."""
         spec = self.blend.lists[name]
+        if spec.among != self._among:
+            return self.for_list(spec).served(name)
         if len(spec.weights) == 1 and not spec.rerankers and self._given is None:
             (sole,) = spec.weights
             return self.of(sole, self.n, explained=True)

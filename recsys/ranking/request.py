@@ -38,7 +38,9 @@ class Exclusions:
         return cls(items.isin(blocked), hiders, matrix, repeats)
 
     def for_users(self, history: Interactions) -> Excluded:
-        seen = history.keep(~history.liked) if self.repeats else history
+        seen = history.pairs
+        if self.repeats or seen.kinds is not None:
+            seen = seen.keep(seen.had & ~(seen.liked & self.repeats))
         if not self.hidden.nnz:
             return Excluded(seen.starts, seen.columns, self.blocked)
         both = seen.matrix(np.ones(len(seen))) + self.hidden[self.hiders.get_indexer(seen.users)]
@@ -53,7 +55,7 @@ class Request:
     candidates: Ints | None = None
 
     def block(self, rows: slice) -> tuple[Interactions, Ints | None]:
-        history = replace(self.history.rows(rows), catalogue=NO_CATALOGUE)
+        history = replace(self.history.rows(rows), catalogue=NO_CATALOGUE, guests=None)
         return history, None if self.candidates is None else self.candidates[rows]
 
     def allowed_candidates(self, excluded: Excluded) -> Ints | None:

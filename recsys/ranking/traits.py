@@ -35,7 +35,7 @@ class Traits:
     @classmethod
     def of(cls, ratings: Interactions) -> "Traits":
         clock = ratings.clock
-        return cls(clock.moments, clock.marks, clock.ages(ratings.debuts).astype(np.float32))
+        return cls(clock.moments, clock.marks, clock.ages(ratings.log.debuts).astype(np.float32))
 
     def of_users(self, history: Interactions) -> Floats:
         """users × TRAITS, each from 0 to 1."""

@@ -27,13 +27,15 @@ def configured(settings: Settings) -> dict[str, Input]:
 
 
 def choose_inputs(settings: Settings, models: Mapping[str, Model] | None = None) -> Chosen:
-    """`models`, or else those of the setting; the baselines; and, for a blend, the signals."""
+    """`models`, or else the setting's; the baselines; `buy_again`'s; and a blend's signals."""
     known = configured(settings)
     models = models or {name: _model_named(name, known) for name in settings.models}
     _check(models)
     chosen = {name: _as_input(model) for name, model in models.items()}
     joining = ("baseline", "signal") if len(chosen) > 1 else ("baseline",)
-    return chosen | {name: each for name, each in known.items() if each.role in joining}
+    return chosen | {
+        name: each for name, each in known.items() if each.role in joining or "again" in each.prior
+    }
 
 
 def own_model(name: str) -> Model:

@@ -1,12 +1,12 @@
 """From ratings to a blend that can be served: hold out, tune, fit, rank, check, fit the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
 
-from recsys.compute.arrays import Doubles, Ints
+from recsys.compute.arrays import Doubles
 from recsys.compute.workers import THREADS, using
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData, BadModel
@@ -18,11 +18,11 @@ from recsys.models.contract import Input, Scorer, Tunable, Values
 from recsys.models.popular import ItemScores
 from recsys.models.reasons import REASONS
 from recsys.progress import stage
-from recsys.ranking.blend import BLEND, SERVED, Blend, FittedInput, ListSpec
-from recsys.ranking.ranker import Examples
+from recsys.ranking.blend import AGAIN, BLEND, SERVED, Blend, FittedInput, ListSpec
 from recsys.ranking.traits import Traits
+from recsys.settings import Settings
 from recsys.training.choosing import Chosen
-from recsys.training.weighting import learn_weights, served_list
+from recsys.training.weighting import carried_over, dialled, learn_weights, prior_again, prior_list
 
 K = 10
 MOST_CASES = 2000  # for each of tuning, the ranker and the check, at each moment
@@ -43,22 +43,22 @@ class Rehearsal:
 
     inputs: Chosen  # tuned
     starts: Starts = field(default_factory=dict)
-    learned: ListSpec | None = None
+    learned: Mapping[str, ListSpec] = field(default_factory=dict)
     popular: str = "popular"  # the baseline that predicts best
     metrics: list[Metric] = field(default_factory=list)
 
 
 def fit_blend(
-    ratings: Interactions, inputs: Chosen, trending: float, last_choices: Choices | None = None
+    ratings: Interactions, inputs: Chosen, settings: Settings, last_choices: Choices | None = None
 ) -> Fitted:
-    check_trainable(ratings)
-    ratings = ratings.trusted()
-    rehearsal = _rehearse(hold_out(ratings), inputs, trending, last_choices or {})
+    log = ratings.with_guests
+    check_trainable(log)
+    log = log.trusted()
+    rehearsal, ratings = _rehearse(hold_out(log), inputs, settings, last_choices or {}), log.pairs
     final = _fit(rehearsal.inputs, ratings, rehearsal.starts)
-    served = ListSpec({final.name: 1.0})
-    if final.name == BLEND:
-        served = served_list(final, inputs, rehearsal.learned, trending)
-    final = final.with_list(SERVED, served)
+    for name, prior in _priors(final, inputs, settings).items():
+        spec = carried_over(rehearsal.learned.get(name), prior)
+        final = final.with_list(name, dialled(spec, inputs, settings.blend.trending))
     models = {name: each.model for name, each in rehearsal.inputs.items()}
     choices = {name: m.guess(ratings) for name, m in models.items() if isinstance(m, Tunable)}
     popular = _fallback(final, rehearsal.popular)
@@ -66,32 +66,35 @@ def fit_blend(
 
 
 def check_trainable(ratings: Interactions) -> None:
-    if not ratings.liked.any():
+    if not ratings.pairs.liked.any():
         raise BadData(
             f"Nobody likes anything: no rating reaches {ratings.scale.like_threshold:g}."
             " Lower the setting like_threshold, or set scale to the top rating."
         )
 
 
-def _rehearse(held: HoldOut, inputs: Chosen, trending: float, last: Choices) -> Rehearsal:
+def _rehearse(held: HoldOut, inputs: Chosen, settings: Settings, last: Choices) -> Rehearsal:
     # With a handful of ratings, too little is left to fit on, and the priors must do.
-    if not 200 <= len(held.past) < len(held.ratings) or held.past.likes.nnz < 50:
+    if not 200 <= len(held.past) < len(held.ratings) or held.past.pairs.likes.nnz < 50:
         return Rehearsal(inputs)
-    inputs, starts = _tuned(inputs, held, last)
-    trial = _fit(inputs, held.past, starts)
+    inputs, starts = _tuned(inputs, held, settings.repeats, last)
+    trial = _fit(inputs, held.past.pairs, starts)
     with stage("Checking on held-out ratings"), using(THREADS):
-        rehearsal = _judge(trial, inputs, held, trending)
+        rehearsal = _judge(trial, inputs, held, settings)
     return replace(rehearsal, starts={name: trial.inputs[name].scorer for name in trial.models})
 
 
-def _tuned(inputs: Chosen, held: HoldOut, last: Choices) -> tuple[Chosen, Starts]:
+def _tuned(inputs: Chosen, held: HoldOut, repeats: bool, last: Choices) -> tuple[Chosen, Starts]:
     tuned, starts = dict(inputs), dict[str, Scorer | None]()
     for name, each in inputs.items():
-        if isinstance(each.model, Tunable) and any(each.model.moves()):
+        if isinstance(each.model, Tunable) and any(each.model.moves(held.past.pairs)):
             most = MOST_CASES // len(held.moments)
-            cases = [held.cases(moment, held.users(moment)[::3], most) for moment in held.moments]
+            cases = [
+                held.cases(moment, held.users(moment)[::3], most, 1, repeats)
+                for moment in held.moments
+            ]
             with stage(f"Tuning {name}"), using(THREADS):  # a sample needs no cluster
-                model, starts[name] = tune(each.model, held.past, cases, last.get(name))
+                model, starts[name] = tune(each.model, held.past.pairs, cases, last.get(name))
             tuned[name] = replace(each, model=model)
     return tuned, starts
 
@@ -123,47 +126,71 @@ def _fitted(name: str, declared: Input, scorer: Scorer) -> FittedInput:
     return fitted
 
 
-def _judge(trial: Blend, inputs: Chosen, held: HoldOut, trending: float) -> Rehearsal:
-    """Learn the weights on two thirds of the users, and check the lists on the rest."""
-    users = {moment: held.users(moment) for moment in held.moments}
-    names, learned = [name for name, each in trial.inputs.items() if each.reason], None
+def _priors(blend: Blend, inputs: Chosen, settings: Settings) -> dict[str, ListSpec]:
+    again = prior_again(blend, inputs)
+    return {SERVED: prior_list(blend, inputs, settings.repeats)} | ({AGAIN: again} if again else {})
+
+
+def _learn(
+    trial: Blend,
+    prior: ListSpec,
+    inputs: Chosen,
+    held: HoldOut,
+    moments: Sequence[str],
+    repeats: bool,
+) -> tuple[ListSpec, ListSpec]:
+    """From two thirds of the users, to be checked on the rest; and from all, to be published."""
+    taught, more = {}, {}
+    for moment in moments:
+        users = held.users(moment)
+        shares = (np.delete(users, np.s_[2::3]), MOST_CASES), (users[2::3], MOST_CASES // 2)
+        taught[moment], rest = (
+            examples_for(trial, prior, held.cases(moment, some, most, 10, repeats))
+            for some, most in shares
+        )
+        more[moment] = taught[moment] + rest
+    return learn_weights(prior, inputs, taught), learn_weights(prior, inputs, more)
+
+
+def _judge(trial: Blend, inputs: Chosen, held: HoldOut, settings: Settings) -> Rehearsal:
+    priors, repeats, learned = _priors(trial, inputs, settings), settings.repeats, {}
+    names = [
+        n for n, each in trial.inputs.items() if each.reason and (repeats or not inputs[n].repeats)
+    ]
+    if AGAIN in priors:
+        learned[AGAIN] = _learn(trial, priors[AGAIN], inputs, held, held.moments[:2], True)[1]
     if trial.name == BLEND:
+        # A repeat that is held out at random is told from later ones, which teaches nothing.
+        moments = held.moments[:2] if repeats and held.ratings.kinds is not None else held.moments
+        checked, learned[SERVED] = _learn(trial, priors[SERVED], inputs, held, moments, repeats)
+        trial = trial.with_list(BLEND, dialled(checked, inputs, settings.blend.trending))
+        names.append(BLEND)
 
-        def examples(moment: str, of: Ints, most: int) -> list[Examples]:
-            return examples_for(trial, held.cases(moment, of, most, draws=10))
-
-        taught = {m: examples(m, np.delete(u, np.s_[2::3]), MOST_CASES) for m, u in users.items()}
-        checked = served_list(trial, inputs, learn_weights(trial, inputs, taught), trending)
-        # The weights that are published learn from the other users too.
-        more = {m: taught[m] + examples(m, u[2::3], MOST_CASES // 2) for m, u in users.items()}
-        learned = learn_weights(trial, inputs, more)
-        trial, names = trial.with_list(BLEND, checked), [*names, BLEND]
-
-    cases = {m: own for m, u in users.items() if len(own := held.cases(m, u[2::3], MOST_CASES))}
+    cases = {m: held.cases(m, held.users(m)[2::3], MOST_CASES, 1, repeats) for m in held.moments}
+    cases = {moment: own for moment, own in cases.items() if len(own)}
     lists = {moment: lists_for(trial, own, names, K) for moment, own in cases.items()}
     scores = {m: {n: scores_of(lists[m][n], own) for n in names} for m, own in cases.items()}
-    if learned and (better := _better_than_the_blend(trial, scores)):
-        learned = ListSpec({better: 1.0})
+    personal = [name for name in names if name != BLEND and inputs[name].personal]
+    if BLEND in names and (better := _better_than_the_blend(personal, scores)):
+        learned[SERVED] = ListSpec({better: 1.0})
         lists = {moment: own | {BLEND: own[better]} for moment, own in lists.items()}
     metrics = [
         figure
         for moment, own in cases.items()
         for name, items in lists[moment].items()
-        for figure in measure(name, moment, items, own, held.past)
+        for figure in measure(name, moment, items, own, held.past.pairs)
         if name == BLEND or inputs[name].role != "signal" or figure.metric == "ndcg"
     ]
     first = scores.get(held.moments[0], {})
-    baselines = {
-        n: s.mean() for n, s in first.items() if n != BLEND and inputs[n].role == "baseline"
-    }
-    return Rehearsal(
-        inputs, {}, learned, max(baselines, key=baselines.__getitem__, default="popular"), metrics
-    )
+    baselines = [name for name in first if name != BLEND and inputs[name].role == "baseline"]
+    popular = max(baselines, key=lambda name: first[name].mean(), default="popular")
+    return Rehearsal(inputs, {}, learned, popular, metrics)
 
 
-def _better_than_the_blend(trial: Blend, scores: Mapping[str, Mapping[str, Doubles]]) -> str | None:
+def _better_than_the_blend(
+    personal: Sequence[str], scores: Mapping[str, Mapping[str, Doubles]]
+) -> str | None:
     """The best personal input that is no worse at any moment, and clearly better in all."""
-    personal = [name for name, each in trial.inputs.items() if each.personal and each.reason]
     for name in sorted(personal, key=lambda n: -sum(at[n].mean() for at in scores.values())):
         pairs = [(at[name], at[BLEND]) for at in scores.values()]
         if pairs and all(own.mean() >= blend.mean() for own, blend in pairs):

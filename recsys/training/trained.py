@@ -32,6 +32,8 @@ class Trained:
     top_n: int
     similar_n: int
     repeats: bool
+    browsing: bool = False  # whether views and carts counted as likes
+    with_guests: bool = False  # whether guests' sessions stood in for users
 
     tag = "run/1"
 
@@ -42,7 +44,11 @@ class Trained:
         check_number(self.like_threshold, -LARGEST, 1e38)
         check_number(self.top_n, 1, 1000, whole=True)
         check_number(self.similar_n, 1, 200, whole=True)
-        demand(type(self.blend) is Blend and type(self.repeats) is bool, "the run is incomplete")
+        flags = self.repeats, self.browsing, self.with_guests
+        demand(
+            type(self.blend) is Blend and all(type(flag) is bool for flag in flags),
+            "the run is incomplete",
+        )
         demand(SERVED in self.blend.lists, "a list is missing")
 
     @property

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from recsys.dashboard import figures
 from recsys.dashboard.charts import line_chart, round_levels
 from recsys.dashboard.report import duration, share
-from recsys.dataset.interactions import Interactions
+from recsys.dataset.assembling import histories
 from recsys.dataset.scale import Scale
 
 MOMENT = 1_600_000_000
@@ -35,7 +35,7 @@ def test_hits_equal_a_count_by_hand(rated, stored, popular, repeats):
         "rating": pa.array([rating for rating, _ in rated.values()], pa.float32()),
         "rated_at": pa.array(times, pa.timestamp("us", "UTC")),
     }
-    history = Interactions.from_table(pa.table(table), Scale.of(5))
+    history = histories(pa.table(table), None, Scale.of(5))
     tops, _ = figures.as_positions(stored, history.users, history.items)
 
     later = [pair for pair, (rating, shift) in rated.items() if shift == 1 and rating != 1]

@@ -69,7 +69,7 @@ def test_the_blends_inputs_see_nothing_of_the_held_out_future(ratings, monkeypat
     models = {"lfm": Lfm(weight=3, penalty=9), "user2vec": User2Vec(dimensions=8, epochs=1)}
     with threads(1):
         published = [
-            fitting.fit_blend(r, choose_inputs(Settings(), models), 1).blend.inputs
+            fitting.fit_blend(r, choose_inputs(Settings(), models), Settings()).blend.inputs
             for r in (ratings, other)
         ]
     assert len(judged) == 2 and len(set(judged)) == 1

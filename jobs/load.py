@@ -101,8 +101,10 @@ def summary(loaded: "Loaded") -> Iterator[str]:
 
 
 def _events(counts: "EventCounts") -> Iterator[str]:
+    from recsys.pipelines.intake.events import ASSUMED
+
     if counts.assumed:
-        yield "With no column of kinds, each row is a purchase."
+        yield ASSUMED
     if counts.kinds:
         yield f"By kind: {', '.join(f'{kind} {n:,}' for kind, n in counts.kinds.items())}."
     if counts.guests:

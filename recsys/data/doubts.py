@@ -70,6 +70,7 @@ def check_columns(
             "Name one with files.user_column or files.session_column."
         )
     unset = {role.name for role in roles if getattr(settings, role.setting) is None}
+    unset -= {KIND.name} if getattr(settings, "kind", None) else set()
     for role in (role for role in (USER, ITEM) if role.name in found):
         values = filled(sample[found[role.name]])
         events = len(values) > 1 and all_match(_any_of(), [*map(words, values)])

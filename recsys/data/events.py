@@ -1,7 +1,7 @@
 """Events, from the cells of a file, frame or source table."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +31,7 @@ class Events:
     rows: pa.Table
     withdrawn: pa.Table  # failed or cancelled, which an earlier export may have had as good
     left_out: int  # those, and the rows of a kind to ignore
+    assumed: bool  # whether nothing says what kind they are, so that they are purchases
     shown: pa.Table  # the cells, with ids and times as they were understood
 
 
@@ -41,8 +42,8 @@ def events_from(cells: Cells, settings: FileSettings, meanings: Meanings) -> Eve
     dictionary-encoded. `quantity` and `value` are there only if the cells have them.
     """
     count, found = len(cells.table), cells.headers
-    kinds = np.full(count, PURCHASE, np.int8)
-    if "kind" in found:
+    kinds = np.full(count, KINDS.index(settings.kind or "purchase"), np.int8)
+    if "kind" in found and not settings.kind:
         kinds = _meanings(cells, "kind", kind_of, meanings)
         cells.refuse_any("kind", pa.array(kinds == _BLANK), "is missing. Fill it in.")
     refunded, withdrawn = (_is_set(cells, role) for role in ("refunded", "cancelled"))
@@ -67,7 +68,23 @@ def events_from(cells: Cells, settings: FileSettings, meanings: Meanings) -> Eve
     good = rows if kept.all() and not refunded.any() else _with_returns(rows, kept, refunded)
     read = columns | {"kind": None, "rated_at": times}
     shown = {role: cells.table[role] if read.get(role) is None else read[role] for role in found}
-    return Events(good, rows.filter(withdrawn), count - int(kept.sum()), pa.table(shown))
+    assumed = "kind" not in found and not settings.kind
+    return Events(good, rows.filter(withdrawn), count - int(kept.sum()), assumed, pa.table(shown))
+
+
+def joined(parts: Sequence[pa.Table]) -> pa.Table:
+    """One after the other. Their ids are of the same kinds, but may be encoded or not."""
+
+    def alike(rows: pa.Table) -> pa.Table:
+        for name in ("user_id", "item_id", "session_id"):
+            ids = Coded.of(rows[name])
+            ids = Coded(as_text(ids.distinct), ids.places) if name == "session_id" else ids
+            rows = rows.set_column(rows.column_names.index(name), name, ids.as_column())
+        return rows
+
+    if len(parts) == 1:
+        return parts[0]
+    return pa.concat_tables(map(alike, parts), promote_options="default")
 
 
 def spelled_out(rows: pa.Table) -> pa.Table:

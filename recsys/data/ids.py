@@ -1,5 +1,6 @@
 """Ids come back as they went in: integers where that loses nothing, and text otherwise."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
@@ -139,6 +140,13 @@ def infer_id_type(*columns: pa.ChunkedArray) -> IdType:
     if all(pa.types.is_string(ids.type) and _all_match(ids, _CANONICAL_UUID) for ids in filled):
         return "uuid"
     return "text"
+
+
+def with_id_types(rows: pa.Table, id_types: Mapping[str, IdType]) -> pa.Table:
+    for column in id_types.keys() & rows.column_names:
+        ids = as_id_type(rows[column], id_types[column], column)
+        rows = rows.set_column(rows.column_names.index(column), column, ids)
+    return rows
 
 
 def as_id_type(ids: pa.ChunkedArray, id_type: IdType, column: str) -> pa.ChunkedArray:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
@@ -16,7 +16,7 @@ from recsys.data.columns import Sample, filled
 from recsys.data.delimited import delimited_input
 from recsys.data.doubts import check_columns, check_markers
 from recsys.data.event_words import Meanings
-from recsys.data.events import events_from, spelled_out, with_status_on_each_line
+from recsys.data.events import Events, events_from, spelled_out, with_status_on_each_line
 from recsys.data.frames import frame_input, parquet_input
 from recsys.data.ids import with_ids
 from recsys.data.parts import Input, gather
@@ -52,10 +52,7 @@ class Read:
 
 @dataclass(frozen=True)
 class ReadEvents(Read):
-    _: KW_ONLY
-    withdrawn: pa.Table  # failed or cancelled
-    left_out: int  # those, and the rows of a kind to ignore
-    shown: pa.Table  # the values of each role, for the summary
+    events: Events = field(kw_only=True)
 
 
 def read_ratings(rows: Rows | File | Input, settings: FileSettings, coded: bool = False) -> Read:
@@ -93,9 +90,7 @@ def read_events(
     return ReadEvents(
         events.rows if coded else spelled_out(events.rows),
         *(given.origin, given.encoding, cells.headers, _left(sample, cells), skipped),
-        withdrawn=events.withdrawn,
-        left_out=events.left_out,
-        shown=events.shown,
+        events=events,
     )
 
 

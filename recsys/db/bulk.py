@@ -49,6 +49,16 @@ class Bulk(ABC):
     ) -> tuple[pa.Table, pa.Table]:
         """The ratings and the events of `Histories`, of some users or all."""
 
+    @abstractmethod
+    def read_columns(
+        self,
+        connection: sa.Connection,
+        table: sa.Table,
+        names: Sequence[str],
+        conditions: Sequence[sa.ColumnElement[bool]],
+    ) -> pa.Table:
+        """Exactly as stored, of the rows that meet each condition in turn; with none, of all."""
+
     def read_vectors(self, connection: sa.Connection, query: sa.Select[Any]) -> pa.Table:
         """From a query of an id and a vector, with no Python object for a number."""
         ids, vectors = query.selected_columns

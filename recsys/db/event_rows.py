@@ -5,88 +5,89 @@ from contextlib import nullcontext
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
+from recsys.dataset.coded import decoded
 from recsys.dataset.kinds import KINDS
-from recsys.db.merging import _fill, _staged, delete_rows
+from recsys.db.merging import delete_rows, fill, staged
 from recsys.db.transaction import Transaction
 
-ROWS_AT_ONCE = 1 << 16
-Span = tuple[datetime | None, datetime | None]  # of times; None leaves that side open
+FEW_ROWS = 50_000  # whose stored twins are found by the indexes
+COLUMNS = (
+    *("user_id", "item_id", "kind", "happened_at", "session_id"),
+    *("quantity", "value", "event_id", "source"),
+)
 
 
-def stored_events(tx: Transaction, span: Span = (None, None)) -> pa.Table:
-    """At least those within the span or without a time. Ids are dictionary-encoded."""
-    c, within = tx.tables.events.c, []
-    for edge, holds in zip(span, ("__ge__", "__le__"), strict=True):
-        if edge is not None:
-            within.append(getattr(_time(tx), holds)(tx.db.instant(_literal(tx, edge))))
-    kinds = {
-        **{
-            n: pa.string() if tx.id_types[n] in ("text", "uuid") else pa.int64()
-            for n in tx.id_types
-        },
-        "kind": pa.string(),
-        "happened_at": pa.timestamp("us", "UTC"),
-        "session_id": pa.string(),
-        "quantity": pa.float32(),
-        "value": pa.float64(),
-        "event_id": pa.int64(),
-        "source": pa.string(),
-    }
-    query = sa.select(*c[*kinds]).where(c.happened_at.is_(None) | sa.and_(sa.true(), *within))
+def stored_events(tx: Transaction, near: pa.Table | None) -> pa.Table:
+    """At least those that may be twins of the rows `near`, or else all.
 
-    def part(rows: Sequence[Any]) -> pa.Table:
-        columns = zip(*rows, strict=True) if rows else [()] * len(kinds)
-        return pa.table(list(map(pa.array, columns, kinds.values())), list(kinds))
-
-    found = tx.sql.execute(query, execution_options={"yield_per": ROWS_AT_ONCE})
-    rows = pa.concat_tables([part(()), *map(part, found.partitions())])
+    To read all, other connections share the work, so it must come before any change to the table.
+    """
+    table = tx.tables.events
+    rows = tx.db.bulk.read_columns(tx.sql, table, COLUMNS, _conditions(tx, near))
     places = pc.index_in(rows["kind"], pa.array(KINDS)).cast(pa.int8())
-    return rows.set_column(rows.column_names.index("kind"), "kind", places)
+    return rows.set_column(COLUMNS.index("kind"), "kind", places)
 
 
-def newest_event(tx: Transaction) -> datetime | None:
-    """Of those that are not in the future."""
-    time, past = tx.tables.events.c.happened_at, _time(tx) <= tx.db.instant(tx.db.now())
-    return tx.sql.scalar(sa.select(time).where(past).order_by(_time(tx).desc()).limit(1))
-
-
-def add_events(tx: Transaction, rows: pa.Table, first: bool = False) -> None:
+def add_events(tx: Transaction, rows: pa.Table, source: str | None, first: bool = False) -> None:
     """`first` says that the schema was made in this transaction, so nobody else can see it."""
     table = tx.tables.events
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
-    words = (pa.DictionaryArray.from_arrays(c, pa.array(KINDS)) for c in rows["kind"].chunks)
-    columns["kind"] = pa.chunked_array(words, pa.dictionary(pa.int8(), pa.string()))
-    columns["session_id"] = _as_text(columns["session_id"])
+    columns["kind"] = _words(rows["kind"].to_numpy(), KINDS)
+    coded = pa.types.is_dictionary(rows["session_id"].type)
+    text = pa.dictionary(pa.int32(), pa.string()) if coded else pa.string()
+    columns["session_id"] = rows["session_id"].cast(text)
+    if source:
+        columns["source"] = _words(np.zeros(len(rows), np.int8), [source])
+    if first and tx.db.arrays and len(rows):  # Postgres's own counting takes a third of the COPY.
+        columns["event_id"] = pa.arange(1, len(rows) + 1)
+        counter = sa.func.pg_get_serial_sequence(table.name, "event_id")
+        tx.sql.execute(sa.select(sa.func.setval(counter, len(rows))))
     with tx.db.first_fill(tx.sql, table) if first else nullcontext():
-        _fill(tx, table, pa.table(columns))
+        fill(tx, table, pa.table(columns))
 
 
-def change_events(tx: Transaction, rows: pa.Table) -> None:
-    """`rows` hold an `event_id`, and the columns to set."""
+def change_events(tx: Transaction, ids: pa.ChunkedArray, values: pa.Table) -> None:
     table = tx.tables.events
-    if len(rows):
-        with _staged(tx, table, rows) as incoming:
-            values = {name: incoming.c[name] for name in rows.column_names if name != "event_id"}
-            same = table.c.event_id == incoming.c.event_id
-            tx.sql.execute(table.update().where(same).values(values))
+    with staged(tx, table, values.append_column("event_id", ids)) as incoming:
+        update = table.update().where(table.c.event_id == incoming.c.event_id)
+        tx.sql.execute(update.values({name: incoming.c[name] for name in values.column_names}))
 
 
-def delete_events(tx: Transaction, rows: pa.Table) -> int:
-    return delete_rows(tx, tx.tables.events, rows.select(["event_id"]))
+def delete_events(tx: Transaction, ids: pa.ChunkedArray) -> int:
+    return delete_rows(tx, tx.tables.events, pa.table({"event_id": ids}))
 
 
-def _as_text(sessions: pa.ChunkedArray) -> pa.ChunkedArray:
-    coded = pa.types.is_dictionary(sessions.type)
-    return sessions.cast(pa.dictionary(pa.int32(), pa.string()) if coded else pa.string())
+def claim_events(tx: Transaction, source: str) -> None:
+    table = tx.tables.events
+    tx.sql.execute(table.update().where(table.c.source.is_(None)).values(source=source))
 
 
-def _time(tx: Transaction) -> sa.ColumnElement[Any]:
-    return tx.db.instant(tx.tables.events.c.happened_at)
+def _conditions(tx: Transaction, near: pa.Table | None) -> list[sa.ColumnElement[bool]]:
+    """No row meets two of them."""
+    if near is None:
+        return []
+    c, db = tx.tables.events.c, tx.db
+
+    def instant(time: datetime) -> sa.ColumnElement[Any]:
+        return db.instant(sa.literal(time if db.arrays else time.isoformat()))
+
+    when: sa.ColumnElement[bool] = c.happened_at.is_(None)
+    first, last = pc.min_max(near["happened_at"]).as_py().values()
+    if first:
+        when |= db.instant(c.happened_at).between(instant(first), instant(last))
+    if len(near) > FEW_ROWS:
+        return [when.self_group()]
+    whose = decoded(near.select(["user_id", "session_id"]))
+    users = pc.unique(whose["user_id"]).drop_null().to_pylist()
+    guests = pc.unique(whose["session_id"].filter(whose["user_id"].is_null())).cast(pa.string())
+    of_guests = c.user_id.is_(None) & db.among(c.session_id, guests.to_pylist())
+    return [db.among(c.user_id, users) & when, of_guests & when]
 
 
-def _literal(tx: Transaction, time: datetime) -> sa.ColumnElement[Any]:
-    return sa.literal(time if tx.db.arrays else time.isoformat())
+def _words(places: np.ndarray, words: Sequence[str]) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(places, pa.array(words), safe=False)

@@ -36,7 +36,7 @@ class Tally:
 def first_ratings(tx: Transaction, ratings: pa.Table) -> Tally:
     """Into a schema that was made in this transaction, so that nobody else can see it."""
     with tx.db.first_fill(tx.sql, tx.tables.ratings):
-        _fill(tx, tx.tables.ratings, ratings)
+        fill(tx, tx.tables.ratings, ratings)
     return Tally(added=len(ratings))
 
 
@@ -58,7 +58,7 @@ def offer_ratings(tx: Transaction, ratings: pa.Table) -> tuple[NDArray[np.bool_]
     table, taken = tx.tables.ratings, np.ones(len(ratings), bool)
     if not len(ratings):
         return taken, Tally()
-    with _staged(tx, table, ratings.append_column("place", pa.arange(0, len(ratings)))) as incoming:
+    with staged(tx, table, ratings.append_column("place", pa.arange(0, len(ratings)))) as incoming:
         lost = _same(table, incoming), ~_replaces(tx, table, incoming, VALUES, contest=True)
         taken[tx.sql.scalars(sa.select(incoming.c.place).where(*lost)).all()] = False
         if not taken.any():
@@ -73,7 +73,7 @@ def delete_ratings(tx: Transaction, pairs: pa.Table) -> int:
 def delete_rows(tx: Transaction, table: sa.Table, keys: pa.Table) -> int:
     if not len(keys):
         return 0
-    with _staged(tx, table, keys) as incoming:
+    with staged(tx, table, keys) as incoming:
         listed = sa.tuple_(*table.c[*keys.column_names]).in_(incoming.select())
         return tx.sql.execute(table.delete().where(listed)).rowcount
 
@@ -107,7 +107,7 @@ def merge(
     """
     if not len(rows) and delete is False:
         return Tally()
-    with _staged(tx, table, rows) as incoming:
+    with staged(tx, table, rows) as incoming:
         deleted = 0
         if delete is not False:
             absent = ~sa.exists().where(_same(table, incoming))
@@ -119,7 +119,7 @@ def merge(
 
 
 @contextmanager
-def _staged(tx: Transaction, like: sa.Table, rows: pa.Table) -> Iterator[sa.FromClause]:
+def staged(tx: Transaction, like: sa.Table, rows: pa.Table) -> Iterator[sa.FromClause]:
     """The rows as something to select from. After an error, the rollback removes a scratch table.
 
     SQLite always takes one, since its temporary tables are no part of the database's file.
@@ -132,7 +132,7 @@ def _staged(tx: Transaction, like: sa.Table, rows: pa.Table) -> Iterator[sa.From
         return
     table = tx.db.scratch_table(f"incoming_{like.name}", *map(sa.Column, types, types.values()))
     table.create(tx.sql)
-    _fill(tx, table, rows, like.name)
+    fill(tx, table, rows, like.name)
     if not tx.db.arrays:  # SQLite has no hash join
         sa.Index(f"{table.name}_key", *table.c[*like.primary_key.columns.keys()]).create(tx.sql)
     tx.db.analyse(tx.sql, [table])
@@ -179,7 +179,7 @@ def _replaces(
     return differs & sa.case((alike, older.is_not(True)), else_=stored.c.rating.is_(None))
 
 
-def _fill(tx: Transaction, table: sa.Table, rows: pa.Table, name: str = "") -> None:
+def fill(tx: Transaction, table: sa.Table, rows: pa.Table, name: str = "") -> None:
     """The next rows are encoded while the database takes these."""
     bulk = tx.db.bulk
     blocks = row_blocks(len(rows), ROWS_AT_ONCE)

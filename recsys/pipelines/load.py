@@ -20,12 +20,7 @@ from recsys.db.merging import (
 )
 from recsys.db.store import has_schema, loading, open_store
 from recsys.errors import BadData, BadSettings
-from recsys.pipelines.intake.events import (
-    count_events,
-    within_bound,
-    without_forgotten,
-    write_events,
-)
+from recsys.pipelines.intake.events import EventsWritten, bring_events
 from recsys.pipelines.intake.settling import on_scale, settle_scale
 from recsys.pipelines.intake.transaction import (
     Loaded,
@@ -68,7 +63,7 @@ def load(
 
 
 def _understood(read: Read) -> Understood:
-    rows = read.shown if isinstance(read, ReadEvents) else read.rows
+    rows = read.events.shown if isinstance(read, ReadEvents) else read.rows
     return understood(rows, read.origin, read.taken, read.left, read.encoding)
 
 
@@ -120,7 +115,8 @@ def _merge(
     with loading(settings, id_types, dry_run) as (tx, created):
         stored = Counter if replace else tx.inputs.rating_counts
         settled = settle_scale(counts, settings, tx.state.scale(), stored)
-        ratings_tally = events_tally = event_counts = items_tally = None
+        ratings_tally = items_tally = None
+        events = EventsWritten()
         rows = distinct = forgotten = unrated = 0
         known = tx.erasure.tombstones()
         if "ratings" in given:
@@ -131,13 +127,7 @@ def _merge(
             forgotten, unrated = distinct - len(ratings), ratings["rating"].null_count
             ratings_tally = write_ratings(tx, ratings, replace, created)
         if isinstance(log, ReadEvents):
-            remembered = without_forgotten(in_id_types(tx, log.rows), known)
-            events = within_bound(tx, remembered, alone=replace or created)
-            forgotten += len(log.rows) - len(remembered)
-            too_old, assumed = len(remembered) - len(events), "kind" not in log.taken
-            event_counts = count_events(events, log.left_out, too_old, assumed)
-            withdrawn = in_id_types(tx, log.withdrawn)
-            events_tally = write_events(tx, events, withdrawn, replace, created)
+            events = bring_events(tx, [log.events], known, created, replace=replace)
         if "items" in given:
             items = one_per_item(in_id_types(tx, given["items"]))
             items_tally = merge_items(tx, items, replace)
@@ -148,14 +138,14 @@ def _merge(
         tx.inputs.analyse()
         finish(tx, settled, known)
     return Loaded(
-        *(ratings_tally, items_tally, rows - distinct, forgotten, unrated),
+        *(ratings_tally, items_tally, rows - distinct, forgotten + events.forgotten, unrated),
         scale=settled.scale,
         dry_run=dry_run,
         provisional=settled.provisional,
         rated_items=len(rated),
         rated_items_known=listed,
-        events=events_tally,
-        event_counts=event_counts,
+        events=events.tally,
+        event_counts=events.counts,
     )
 
 

@@ -8,21 +8,11 @@ from pydantic import ConfigDict, Field, field_validator
 from recsys.settings.section import Names, Numbers, Section
 
 
-class FileSettings(Section):
-    """A column is given by its name, or by its position from 1. An empty name ignores it."""
+class EventColumns(Section):
+    """Those that only events have, in a file or in a source table."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    user_column: str | None = Field(None, min_length=1)
-    """The column of user ids."""
-    item_column: str | None = Field(None, min_length=1)
-    """The column of item ids."""
-    rating_column: str | None = None
-    """The column of ratings."""
-    time_column: str | None = None
-    """The column that says when a rating was given, or an event happened."""
-    clock_column: str | None = None
-    """The column with the time of day, where `time_column` holds only dates."""
+    kind: Literal["view", "cart", "purchase", "return", "like", "dislike"] | None = None
+    """The kind of every row, in place of a column. With neither, each row is a purchase."""
     kind_column: str | None = None
     """The column that says what happened, such as a view or a purchase."""
     session_column: str | None = None
@@ -41,6 +31,23 @@ class FileSettings(Section):
     """The column that is true, or holds a time, if an order was cancelled."""
     refunded_column: str | None = None
     """The column that is true, or holds a time, if a purchase was refunded."""
+
+
+class FileSettings(EventColumns):
+    """A column is given by its name, or by its position from 1. An empty name ignores it."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    user_column: str | None = Field(None, min_length=1)
+    """The column of user ids."""
+    item_column: str | None = Field(None, min_length=1)
+    """The column of item ids."""
+    rating_column: str | None = None
+    """The column of ratings."""
+    time_column: str | None = None
+    """The column that says when a rating was given, or an event happened."""
+    clock_column: str | None = None
+    """The column with the time of day, where `time_column` holds only dates."""
     catalogue_id_column: str | None = Field(None, min_length=1)
     """The column of ids in the items file, where it differs from `item_column`."""
     title_column: str | None = None

@@ -56,6 +56,17 @@ class PostgresBulk(Bulk):
             _events_in(self._read(connection, events, values, done)),
         )
 
+    def read_columns(
+        self,
+        connection: sa.Connection,
+        table: sa.Table,
+        names: Sequence[str],
+        conditions: Sequence[Condition],
+    ) -> pa.Table:
+        # Under another name, since a dictionary of ids that never repeat would save nothing.
+        values = {n.replace("event_id", "row"): v for n, v in _plain(table, names).items()}
+        return self._read(connection, table, values, conditions).rename_columns(list(names))
+
     def _read(
         self,
         connection: sa.Connection,

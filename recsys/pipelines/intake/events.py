@@ -1,19 +1,27 @@
 """Brings events into the table, so that rows which are there already are not added again."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.event_matching import AMOUNTS, twins, unpaired
+from recsys.data.events import Events, joined
+from recsys.data.ids import with_id_types
 from recsys.dataset.coded import Coded
-from recsys.dataset.kinds import KINDS
+from recsys.dataset.kinds import DISLIKE, KINDS, LIKE
 from recsys.db import event_rows
 from recsys.db.merging import Tally
 from recsys.db.transaction import Transaction
 from recsys.progress import stage
+
+ASSUMED = "Where no column or setting gives the kind, each row is a purchase."
+MIRROR = "mirror"  # in `events.source`
+Mirrored = Literal["whole", "newest"] | None  # how much of a source the rows are
 
 
 @dataclass(frozen=True)
@@ -22,16 +30,82 @@ class EventCounts:
     guests: int  # events without a user
     left_out: int  # rows of failed or cancelled orders, or of a kind to ignore
     too_old: int  # for events.keep_days
-    assumed: bool  # whether some input has no column of kinds, and so holds purchases
+    assumed: bool  # whether some input says nothing of kinds, and so holds purchases
 
 
-def count_events(rows: pa.Table, left_out: int, too_old: int, assumed: bool) -> EventCounts:
-    counts = np.bincount(rows["kind"].to_numpy(), minlength=len(KINDS)).tolist()
-    kinds = {kind: count for kind, count in zip(KINDS, counts, strict=True) if count}
-    return EventCounts(kinds, rows["user_id"].null_count, left_out, too_old, assumed)
+@dataclass(frozen=True)
+class EventsWritten:
+    tally: Tally | None = None
+    counts: EventCounts | None = None
+    forgotten: int = 0
 
 
-def without_forgotten(rows: pa.Table, users: frozenset[object]) -> pa.Table:
+def bring_events(
+    tx: Transaction,
+    parts: Sequence[Events],
+    forgotten: frozenset[object],
+    created: bool = False,
+    replace: bool = False,
+    mirrored: Mirrored = None,
+) -> EventsWritten:
+    """A stored row goes if it is now cancelled, and with `replace` if it is not given.
+
+    Short of `replace`, a mirror changes and deletes only the rows that it brought.
+    """
+    given = joined([with_id_types(part.rows, tx.id_types) for part in parts])
+    rows = remembered = _without_forgotten(given, forgotten)
+    if mirrored != "newest":
+        rows = _within_bound(tx, remembered, alone=created or replace)
+    source = MIRROR if mirrored else None
+    if created:
+        event_rows.add_events(tx, rows, source, first=True)
+        tally = Tally(added=len(rows))
+    else:
+        withdrawn = joined([with_id_types(part.withdrawn, tx.id_types) for part in parts])
+        tally = _merge(tx, rows, withdrawn, source, replace, whole=replace or mirrored == "whole")
+    each = np.bincount(rows["kind"].to_numpy(), minlength=len(KINDS)).tolist()
+    counts = EventCounts(
+        {kind: count for kind, count in zip(KINDS, each, strict=True) if count},
+        guests=rows["user_id"].null_count,
+        left_out=sum(part.left_out for part in parts),
+        too_old=len(remembered) - len(rows),
+        assumed=any(part.assumed for part in parts),
+    )
+    return EventsWritten(tally, counts, len(given) - len(remembered))
+
+
+def _merge(
+    tx: Transaction,
+    rows: pa.Table,
+    withdrawn: pa.Table,
+    source: str | None,
+    replace: bool,
+    whole: bool,
+) -> Tally:
+    with stage("Comparing with the stored events"):
+        stored = event_rows.stored_events(tx, None if whole else joined([rows, withdrawn]))
+        found, changed = twins(rows, stored)
+    ids, mirrors = stored["event_id"], np.asarray(stored["source"].is_valid())
+    ours = mirrors | (replace or not source)
+    gone, changed = unpaired(found, len(stored)), changed[ours[found[changed]]]
+    gone = gone[ours[gone]]
+    if not whole:
+        cancelled = twins(withdrawn, stored.take(gone))[0]
+        gone = gone[cancelled[cancelled >= 0]]
+    del stored
+
+    deleted = event_rows.delete_events(tx, ids.take(gone))
+    if len(changed):
+        amounts = rows.select([name for name in AMOUNTS if name in rows.column_names])
+        event_rows.change_events(tx, ids.take(found[changed]), amounts.take(changed))
+    if source and replace:
+        event_rows.claim_events(tx, source)
+    new = rows.filter(found < 0) if (found >= 0).any() else rows
+    event_rows.add_events(tx, new, source)
+    return Tally(len(new), len(changed), len(rows) - len(new) - len(changed), deleted)
+
+
+def _without_forgotten(rows: pa.Table, users: frozenset[object]) -> pa.Table:
     """Also without the guests' rows of their sessions, which are theirs too."""
     if not users or not pc.any(theirs := pc.is_in(rows["user_id"], pa.array(users))).as_py():
         return rows
@@ -40,51 +114,14 @@ def without_forgotten(rows: pa.Table, users: frozenset[object]) -> pa.Table:
     return rows.filter(pc.invert(pc.or_(theirs, pc.and_(shared, rows["user_id"].is_null()))))
 
 
-def within_bound(tx: Transaction, rows: pa.Table, alone: bool = False) -> pa.Table:
+def _within_bound(tx: Transaction, rows: pa.Table, alone: bool) -> pa.Table:
     """Without the rows that `train` would delete. If `alone`, no stored event will stay."""
     if (days := tx.settings.events.keep_days) is None:
         return rows
     times = rows["happened_at"]
-    newest = [pc.max(times.filter(pc.less_equal(times, tx.now()))).as_py()]
-    newest += [] if alone else [event_rows.newest_event(tx)]
-    if not any(newest):
+    newest = pc.max(times.filter(pc.less_equal(times, tx.now()))).as_py()
+    bounds = [newest and newest - timedelta(days), not alone and tx.events.days_before_newest(days)]
+    if not any(bounds):
         return rows
-    cutoff = pc.subtract(pa.scalar(max(filter(None, newest)), times.type), timedelta(days))
-    return rows.filter(pc.greater_equal(times, cutoff).fill_null(True))
-
-
-def write_events(
-    tx: Transaction, rows: pa.Table, withdrawn: pa.Table, replace: bool, created: bool
-) -> Tally:
-    """A stored row goes if it is now `withdrawn`. With `replace`, so does any that `rows` lack."""
-    if created:
-        event_rows.add_events(tx, rows, first=True)
-        return Tally(added=len(rows))
-    times = pa.concat_tables(t.select(["happened_at"]) for t in (rows, withdrawn))["happened_at"]
-    first, last = (None, None) if replace else pc.min_max(times).as_py().values()
-    with stage("Comparing with the stored events"):
-        stored = event_rows.stored_events(tx, (first, last))
-        found, changed = twins(rows, stored)
-        gone = stored.take(unpaired(found, len(stored)))
-        if not replace:
-            places = twins(withdrawn, gone)[0]
-            gone = gone.take(places[places >= 0])
-    return apply_events(tx, rows, stored["event_id"], found, changed, gone)
-
-
-def apply_events(
-    tx: Transaction,
-    rows: pa.Table,
-    ids: pa.ChunkedArray,
-    found: np.ndarray,
-    changed: np.ndarray,
-    gone: pa.Table,
-) -> Tally:
-    """`found` and `changed` are as `twins` gives them for the stored rows that have these `ids`."""
-    deleted = event_rows.delete_events(tx, gone)
-    amounts = rows.select([name for name in AMOUNTS if name in rows.column_names]).take(changed)
-    if len(changed):
-        event_rows.change_events(tx, amounts.append_column("event_id", ids.take(found[changed])))
-    new = rows.filter(found < 0) if (found >= 0).any() else rows
-    event_rows.add_events(tx, new)
-    return Tally(len(new), len(changed), len(rows) - len(new) - len(changed), deleted)
+    recent = pc.greater_equal(times, max(filter(None, bounds))).fill_null(True)
+    return rows.filter(pc.or_(recent, pc.is_in(rows["kind"], pa.array([LIKE, DISLIKE], pa.int8()))))

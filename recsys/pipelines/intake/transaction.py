@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from recsys.data.account import Understood
 from recsys.data.differences import differences
-from recsys.data.ids import as_id_type
+from recsys.data.ids import with_id_types
 from recsys.dataset.scale import Scale
 from recsys.db.merging import Tally, delete_ratings, first_ratings, holds_up_to, merge_ratings
 from recsys.db.state import Settled
@@ -74,10 +74,7 @@ def finish(tx: Transaction, settled: Settled, known: frozenset[object]) -> None:
 
 
 def in_id_types(tx: Transaction, rows: pa.Table) -> pa.Table:
-    for column in {"user_id", "item_id"} & set(rows.column_names):
-        ids = as_id_type(rows[column], tx.id_types[column], column)
-        rows = rows.set_column(rows.column_names.index(column), column, ids)
-    return rows
+    return with_id_types(rows, tx.id_types)
 
 
 @contextmanager

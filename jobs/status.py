@@ -55,6 +55,8 @@ def _lines(found: "Status") -> Iterator[str]:
     yield f"Users waiting for a list: {found.users_waiting:,}."
     for origin, count in found.rows_left_out.items():
         yield f"Bad rows of {origin}, left out: {count:,}. `recsys load --dry-run` shows one."
+    for origin in found.tables_in_doubt:
+        yield f"A column of {origin} is in doubt. `recsys load --dry-run` says why."
     if failure := found.last_failure:
         when = f"{failure.started_at:%Y-%m-%d %H:%M} UTC"
         yield f"Last failure: run {failure.run_id}, {when}. {failure.error}"

@@ -17,7 +17,7 @@ class Layout:
     settings: str  # a digest of the section
     table: str  # a digest of only its kind, and its table or query
     columns: dict[str, str]  # for each role
-    guessed: dict[str, str]  # for each setting that named none
+    guessed: dict[str, str]  # for each setting that named none; "" if none was found
 
     @classmethod
     def of(cls, given: SourceTable, columns: dict[str, str], guessed: dict[str, str]) -> "Layout":
@@ -33,6 +33,7 @@ class Progress:
     newest: Mark | None  # how far that column has been read
     digest: str | None  # of the rows that `refresh` watches
     layout: Layout | None
+    in_doubt: bool = False  # whether a first mirror would have stopped at its columns
 
 
 def read_progress(tx: Transaction) -> dict[str, Progress]:
@@ -41,7 +42,7 @@ def read_progress(tx: Transaction) -> dict[str, Progress]:
         layout = row.layout and Layout(**row.layout)
         counted = row.row_count, row.origin, row.left_out
         newest = row.newest_column, json.loads(row.newest)  # SQLite tells 5 from "5"
-        found[row.name] = Progress(*counted, *newest, row.digest, layout)
+        found[row.name] = Progress(*counted, *newest, row.digest, layout, bool(row.in_doubt))
     return found
 
 
@@ -60,6 +61,10 @@ def rows_left_out(tx: Transaction) -> dict[str, int]:
         if known.left_out:
             counts[known.origin] = counts.get(known.origin, 0) + known.left_out
     return counts
+
+
+def tables_in_doubt(tx: Transaction) -> list[str]:
+    return sorted({known.origin for known in read_progress(tx).values() if known.in_doubt})
 
 
 def sections(source: SourceSettings) -> Iterator[tuple[str, SourceTable]]:

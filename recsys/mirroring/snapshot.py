@@ -1,6 +1,7 @@
 """Reads the tables under `[source]`: all of each, or the part that `refresh` watches."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,6 +11,7 @@ from recsys.data.account import Understood, understood
 from recsys.data.cells import Cells, as_text
 from recsys.data.doubts import check_markers
 from recsys.data.ids import infer_id_type
+from recsys.errors import BadData
 from recsys.mirroring import source_columns, source_rows
 from recsys.mirroring.bad_rows import BadRows, without_bad_rows
 from recsys.mirroring.opening import read_source
@@ -53,13 +55,17 @@ class Described:
 
     @property
     def layout(self) -> Layout:
-        found = (r for r in source_columns.ROLES[type(self.given)] if r.name in self.columns)
         guessed = {
-            role.setting: self.columns[role.name]
-            for role in found
+            role.setting: self.columns.get(role.name, "")
+            for role in source_columns.ROLES[type(self.given)]
             if getattr(self.given, role.setting) is None
         }
         return Layout.of(self.given, self.columns, guessed)
+
+    def is_among(self, before: Mapping[str, Progress]) -> bool:
+        """Whether it has been mirrored before, if perhaps under another filter."""
+        tables = {known.layout.table for known in before.values() if known.layout}
+        return self.name in before or table_digest(self.given) in tables
 
 
 @dataclass
@@ -71,6 +77,7 @@ class Snapshot:
     declared: dict[str, IdType] = field(default_factory=dict)  # where the source has such types
     skipped: int = 0  # rows that lack an id
     inputs: list[Understood] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # about tables that were mirrored before
 
     def id_types(self) -> tuple[IdType, IdType]:
         users = [part.users.distinct for part in self.ratings]
@@ -89,12 +96,34 @@ def read_whole(
         tables = _describe(source, section, before)  # This locks each before any is read.
         snapshot = Snapshot(declared=declared_id_types(source, tables))
         for table in tables:
-            _check_columns(source, table, snapshot)
-            _read(source, table, table.relation, settings, snapshot)
+            noted, known = len(snapshot.doubts), table.is_among(before)
+            with _doubting(table, known, snapshot):
+                _check_columns(source, table, snapshot)
+            cells = _read(source, table, table.relation, settings, snapshot)
+            if isinstance(table.given, RatingsTable) and table.given.unrated is None:
+                with _doubting(table, known, snapshot):  # Only all the rows can show a marker.
+                    check_markers(snapshot.ratings[-1].counts, cells)
+            in_doubt = len(snapshot.doubts) > noted
+            snapshot.progress[table.name] = replace(
+                snapshot.progress[table.name], in_doubt=in_doubt
+            )
         return snapshot
 
     with stage("Reading the source"):
         return read_source(settings, section.db, read)
+
+
+@contextmanager
+def _doubting(table: Described, known: bool, snapshot: Snapshot) -> Iterator[None]:
+    """A doubt stops a table's first mirror, which someone watches. Later ones run unattended, and
+    go on reading the table as before."""
+    try:
+        with source_columns.advice_for(table.key):
+            yield
+    except BadData as doubt:
+        if not known:
+            raise
+        snapshot.doubts.append(str(doubt))
 
 
 def read_watched(
@@ -155,6 +184,7 @@ def declared_id_types(source: Source, tables: list[Described]) -> dict[str, IdTy
 
 def _check_columns(source: Source, table: Described, snapshot: Snapshot) -> None:
     given, relation = table.given, table.relation
+    source_columns.check_new_columns(given, relation, table.columns, table.key)
     rated: set[str] = set()
     if isinstance(given, RatingsTable):
         sample = source.sample(relation, SAMPLED_RATINGS)
@@ -173,7 +203,7 @@ def _read(
     settings: Settings,
     into: Snapshot,
     known: Progress | None = None,
-) -> None:
+) -> Cells:
     """`relation` is the whole table, or with `known` the part of it that `refresh` watches."""
     assert settings.source is not None
     given, cells, mark = table.given, _cells(source, relation, table.columns, into), None
@@ -194,11 +224,12 @@ def _read(
         mark = known.newest if mark is None else mark
     now = Progress(count, relation.name, left_out, table.newest_column, mark, None, table.layout)
     seen = watched_digest(source, given, table.relation, now, settings.source.overlap)
-    into.progress[table.name] = replace(now, digest=seen)
+    into.progress[table.name] = replace(now, digest=seen, in_doubt=bool(known and known.in_doubt))
     if not known and not isinstance(given, BlockedTable):
         taken = {role: name for role, name in table.columns.items() if role != "updated_at"}
         left = [name for name in relation.columns if name not in table.columns.values()]
         into.inputs.append(understood(rows, relation.name, taken, left))
+    return cells
 
 
 def _take_ratings(
@@ -206,8 +237,6 @@ def _take_ratings(
 ) -> tuple[pa.Table, BadRows, Mark | None]:
     as_ratings = partial(source_rows.ratings_of, given=given, settings=files)
     ratings, cells, bad = without_bad_rows(as_ratings, cells, known.row_count if known else 0)
-    if not known and given.unrated is None:  # Only all the rows can show a marker.
-        check_markers(ratings.counts, cells)
     into.ratings.append(ratings)
     rows = ratings.values.append_column("user_id", ratings.users.as_column())
     rows = rows.append_column("item_id", ratings.items.as_column())

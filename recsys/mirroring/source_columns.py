@@ -50,12 +50,12 @@ def find_columns(
     """The column for each role that has one. `key` is the setting that holds `given`, and
     `guessed` has the columns that the last mirror found for the settings that name none.
 
-    Values have no say, so that the choice is the same each night. `check_columns` looks at them.
+    The choice is the same each night: values have no say, and a role that had no column gets none.
     """
     roles = ROLES[type(given)]
     for role in roles:
         earlier = guessed.get(role.setting) if getattr(given, role.setting) is None else None
-        if earlier and earlier in (*relation.columns, *relation.withheld):
+        if earlier in ("", *relation.columns, *relation.withheld):
             given = given.model_copy(update={role.setting: earlier})
         elif earlier and role is not _UPDATED:
             raise BadSettings(
@@ -77,6 +77,21 @@ def _check_grant(given: SourceTable, role: Role, relation: Relation, key: str) -
             f"The role may not read the column {quote(withheld[0])} of {relation.name}. Grant it"
             f" SELECT on that column, or set {key}.{role.setting}."
         )
+
+
+def check_new_columns(
+    given: SourceTable, relation: Relation, found: Mapping[str, str], key: str
+) -> None:
+    """Raises for a column that `find_columns` would take, were this the first mirror."""
+    settled = (*found.values(), *columns.ignored_columns(relation.columns, given))
+    free = [name for name in relation.columns if name not in settled]
+    for role in ROLES[type(given)]:
+        vacant = role.name not in found and role is not _UPDATED
+        if vacant and (fitting := columns.matches(free, role, given)):
+            raise BadData(
+                f"{relation.name}: the new column {quote(fitting[0])} is left out. To use it, name"
+                f" it in {key}.{role.setting}; or else list it in {key}.ignore_columns."
+            )
 
 
 def guess_columns(given: SourceTable, sample: Sample, rated: Collection[str]) -> dict[str, str]:

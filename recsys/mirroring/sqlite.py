@@ -23,6 +23,14 @@ class SqliteSource(Source):
         super().__init__(db, connection)
         self.driver.execute("PRAGMA query_only = ON")
 
+    def sample(self, relation: Relation, rows: int) -> dict[str, list[str]]:
+        """A column that is not mirrored may hold anything."""
+        self.driver.text_factory = lambda text: text.decode(errors="replace")
+        try:
+            return super().sample(relation, rows)
+        finally:
+            self.driver.text_factory = str
+
     def _find(self, table: str) -> str | None:
         name = table[1:-1].replace('""', '"') if table[0] == table[-1] == '"' else table
         found = self.driver.execute("SELECT 1 FROM pragma_table_info(?)", [name]).fetchall()

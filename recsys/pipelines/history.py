@@ -8,7 +8,7 @@ from recsys.db.runs import LOST
 from recsys.db.store import open_store
 from recsys.db.transaction import Transaction
 from recsys.errors import UnknownId
-from recsys.mirroring.progress import rows_left_out
+from recsys.mirroring.progress import rows_left_out, tables_in_doubt
 from recsys.settings import Settings
 
 
@@ -61,6 +61,7 @@ class Status:
     last_failure: Run | None
     users_waiting: int
     rows_left_out: dict[str, int]  # the bad rows of each table of the source that has some
+    tables_in_doubt: list[str]  # of the source, with a column that may be misread
 
 
 def runs(settings: Settings, n: int = 20) -> list[Run]:
@@ -91,8 +92,9 @@ def status(settings: Settings, max_age: timedelta | None = None) -> Status:
 def _status(tx: Transaction, max_age: timedelta | None) -> Status:
     failed = tx.runs.last_failure()
     failure = describe(tx, failed.run_id) if failed else None
+    source = rows_left_out(tx), tables_in_doubt(tx)
     if tx.state.live_run_id() is None:
-        return Status("no_run", None, None, failure, tx.changes.count_waiting(0), rows_left_out(tx))
+        return Status("no_run", None, None, failure, tx.changes.count_waiting(0), *source)
     live = tx.runs.live()
     age = tx.now() - live.finished_at
     health, described = "ok", describe(tx, live.run_id)
@@ -103,7 +105,7 @@ def _status(tx: Transaction, max_age: timedelta | None) -> Status:
     elif described.empty_share == 1:
         health = "empty"
     waiting = tx.changes.count_waiting(live.batch_seen)
-    return Status(health, described, age.total_seconds(), failure, waiting, rows_left_out(tx))
+    return Status(health, described, age.total_seconds(), failure, waiting, *source)
 
 
 def describe(tx: Transaction, run_id: int) -> Run:

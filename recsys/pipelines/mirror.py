@@ -90,6 +90,8 @@ def _mirror(
     assert settings.source is not None
     with nothing_loaded(), threads(settings.threads):
         snapshot = read_whole(settings, settings.source, before)
+        for doubt in snapshot.doubts:
+            log.warning("In doubt, and mirrored as before: %s", doubt)
         with loading(settings, snapshot.id_types, manner.dry_run) as (tx, created):
             checks.check_id_types(tx, snapshot)
             if not manner.force:

@@ -6,6 +6,7 @@ import pytest
 
 import recsys
 from recsys.errors import BadData
+from tests.sites import sqlite_only
 
 
 def create(site, name, columns, rows):
@@ -68,3 +69,41 @@ def test_the_catalogues_id_is_the_column_that_holds_the_rated_ids(site):
     source = tomllib.loads((site.folder / "recsys.toml").read_text())["source"]
     assert (source["ratings"][0]["time_column"], source["items"]["item_column"]) == ("t_dat", "sku")
     assert "Rated items in the catalogue: 2 of 2." in site.run("load").stdout
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("status text", "'spam'"), ("rating int", 0), ("score int", 77)]
+)
+def test_a_new_column_changes_nothing_and_is_reported_until_it_is_settled(site, column, value):
+    table = create(site, "orders", "user_id int, item_id int", [(1, 1), (1, 2)])
+    section, name = f'[[source.ratings]]\ntable = "{table}"\n', column.split()[0]
+    site.file("recsys.toml", section)
+    site.run("load")
+    site.sql(f"ALTER TABLE {table} ADD {column} DEFAULT {value}")
+    site.sql(f"INSERT INTO {table} (user_id, item_id) VALUES (2, 1)")
+    for where in ("", 'where = "user_id > 0"'):
+        site.file("recsys.toml", section + where)
+        assert f'column "{name}"' in site.run("load").stderr.partition("In doubt")[2]
+        assert ratings(site) == [None] * 3
+    assert recsys.status(site.settings()).tables_in_doubt == [table]
+    site.file("recsys.toml", f'{section}ignore_columns = ["{name}"]')
+    assert "In doubt" not in site.run("load").stderr
+    assert recsys.status(site.settings()).tables_in_doubt == []
+
+
+def test_later_values_and_details_do_not_stop_a_table_that_was_accepted(site, caplog):
+    seen = create(site, "seen", "user_id int, item_id int, rating int", [(1, 1, 8), (2, 1, 9)])
+    items = create(site, "items", "id int, title text", [(1, "A")])
+    mirror(site, {"table": seen}, items={"table": items})
+    site.sql(f"INSERT INTO {seen} VALUES (3, 1, -1)")
+    site.sql(f"""ALTER TABLE {items} ADD tags text DEFAULT '{{{{"a": 1}}}}'""")
+    mirror(site, {"table": seen}, items={"table": items})
+    assert "source.ratings.unrated=-1" in caplog.text and "categories_column" in caplog.text
+    assert ratings(site) == [8, 9, -1]
+
+
+@sqlite_only
+def test_a_column_that_is_not_mirrored_need_not_be_utf8(site):
+    table = create(site, "seen", "user_id int, item_id int, comment text", [(1, 1, "")])
+    site.sql(f"UPDATE {table} SET comment = CAST(x'636166e9' AS text)")
+    assert mirror(site, {"table": table}).ratings.added == 1

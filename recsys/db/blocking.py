@@ -30,14 +30,20 @@ class Blocking(Verbs):
         t, blocked = self.tables, self.tx.inputs.blocked()
         of_run = t.run_omitted_items.c.run_id == run.run_id
         omitted = self.sql.scalars(sa.select(t.run_omitted_items.c.item_id).where(of_run))
-        known = blocked, frozenset(omitted), self._returned(run)
+        returned = self._returned(run)
+        known, buyers = (blocked, frozenset(omitted), returned), self._buyers(run, returned)
         if digest(blocked) == run.blocked_seen:
-            return BlockNews(*known)
+            return BlockNews(*known, buyers)
         top_n, similar_n = run.settings["top_n"], run.settings["similar_n"]
         users, items, categories = t.run_lists.c, t.run_similar_items.c, t.run_category_lists.c
+        again = t.run_buy_again.c
+        # One that had no spares holds all that the user has had.
+        spares = self._longer(again.item_id, top_n)
         return BlockNews(
             *known,
-            self._short(run, blocked, users.user_id, users.item_id, top_n, *self._served(run)),
+            buyers
+            + self._short(run, blocked, users.user_id, users.item_id, top_n, *self._served(run))
+            + self._short(run, blocked, again.user_id, again.item_id, top_n, spares),
             self._short(run, blocked, items.item_id, items.similar_item_id, similar_n),
             self._short(run, blocked, categories.category, categories.item_id, top_n),
         )
@@ -74,6 +80,28 @@ class Blocking(Verbs):
         blocked = sa.exists().where(self.tables.blocked_items.c.item_id == c.item_id)
         returned = sa.select(c.item_id, c.by_train).where(c.run_id == run.run_id, ~blocked)
         return dict(self.sql.execute(returned).all())
+
+    def _buyers(self, run: Record, returned: dict[Any, bool]) -> list[Any]:
+        """The users whose `buy_again` may lack a returned item."""
+        if not returned:
+            return []
+        lists, buyers = self.tables.run_lists.c, []
+        for c in (table.c for table in self.tables.named(["events", "adopted_events"])):
+            had = self.db.among(c.item_id, list(returned)), c.kind.in_(["purchase", "like"])
+            users = sa.select(c.user_id).where(*had, c.user_id.is_not(None))
+            if not any(returned.values()):
+                own = lists.run_id == run.run_id, lists.user_id == c.user_id
+                users = users.where(sa.exists().where(*own, lists.fresh))
+            buyers.append(users)
+        return list(self.sql.scalars(sa.union(*buyers)))
+
+    def _longer(self, entries: sa.Column[Any], n: int) -> sa.ColumnElement[bool]:
+        """Whether a user's list has more than `n` entries."""
+        if self.db.arrays:
+            return sa.func.cardinality(entries) > n
+        own, later = entries.table.c, entries.table.alias("later").c
+        same = later.run_id == own.run_id, later.user_id == own.user_id
+        return sa.exists().where(*same, later.position > n)
 
     def _served(self, run: Record) -> list[sa.ColumnElement[bool]]:
         lists = self.tables.run_lists.c

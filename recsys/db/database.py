@@ -208,7 +208,7 @@ class Database(ABC):
 
     @abstractmethod
     def _attached(self, connection: sa.Connection, table: sa.Table) -> Sequence[Any]:
-        """For each trigger and index of the table, the statements that drop and create it."""
+        """For each trigger, index and the like, statements that set it aside and restore it."""
 
     @abstractmethod
     def _unchecked(self, connection: sa.Connection) -> AbstractContextManager[None]:

@@ -96,9 +96,10 @@ class Runs(Verbs):
         return found
 
     def accept_ratings(self) -> None:
-        """Let the gate compare the next run with the ratings as they are now, if they are fewer."""
-        c, now = self._records.c, sa.select(sa.func.count()).select_from(self.tables.ratings)
-        count = self.sql.execute(now).scalar_one()
+        """Let the gate compare the next run with the ratings and events as they are, if fewer."""
+        c, tables = self._records.c, self.tables.named(["ratings", "events"])
+        counts = (sa.select(sa.func.count()).select_from(table) for table in tables)
+        count = sum(self.sql.execute(rows).scalar_one() for rows in counts)
         larger = self._records.update().where(c.kept, c.status == "published", c.ratings > count)
         self.sql.execute(larger.values(accepted_ratings=count))
 

@@ -154,8 +154,8 @@ def test_what_is_withheld_follows_any_change_to_a_session(site):
     pick = random.Random(1).choice
 
     def expected(repeats):
-        rows = site.sql("SELECT user_id, item_id, kind, session_id FROM events ORDER BY event_id")
-        pairs = {}
+        query = "SELECT user_id, item_id, kind, session_id FROM events ORDER BY event_id"
+        rows, pairs = sql.execute(query).fetchall(), {}
         for user, item, kind, session in rows:
             users = [user] if user else [row[0] for row in rows if row[0] and row[3] == session]
             if users and kind not in ("view", "cart"):
@@ -168,21 +168,21 @@ def test_what_is_withheld_follows_any_change_to_a_session(site):
 
         return {pair for pair, kinds in pairs.items() if not repeats or refused(kinds)}
 
-    users, sessions = [1, 2, 3, None, None, None], "abcd"
-    for step in range(120):
-        some = f"WHERE event_id % 5 = {pick(range(5))}"
-        if (change := pick(range(6))) == 0:
-            site.sql(f"DELETE FROM events {some}")
-        elif change == 1:
-            column, value = pick(
-                [("user_id", pick(users)), ("session_id", pick(sessions)), ("kind", pick(KINDS))]
-            )
-            site.sql(f"UPDATE events SET {column} = {repr(value) if value else 'NULL'} {some}")
-        else:
-            rows = [(pick(users), pick(range(4)), pick(KINDS), None, pick(sessions)) for _ in "12"]
-            add(site, *rows[: pick([1, 2])])
-        site.sql("UPDATE recsys_state SET repeats = ?", bool(step % 2))
-        assert set(site.sql("SELECT * FROM recsys_withheld")) == expected(step % 2), step
+    values = {
+        "user_id": ["1", "2", "3", "NULL", "NULL", "NULL"],
+        "item_id": "0123",
+        "kind": [*map(repr, KINDS)],
+        "session_id": [*map(repr, "abcd")],
+    }
+    with closing(site.connect()) as sql:
+        for step in range(200):
+            some, column = f"WHERE event_id % 5 = {pick(range(5))}", pick([*values])
+            rows = (f"({', '.join(map(pick, values.values()))})" for _ in range(pick([1, 2])))
+            insert = f"INSERT INTO events ({', '.join(values)}) VALUES {', '.join(rows)}"
+            update = f"UPDATE events SET {column} = {pick(values[column])} {some}"
+            sql.execute(pick([insert, insert, insert, update, f"DELETE FROM events {some}"]))
+            sql.execute(f"UPDATE recsys_state SET repeats = {bool(step % 2)}")
+            assert set(sql.execute("SELECT * FROM recsys_withheld")) == expected(step % 2), step
 
 
 def test_a_first_load_withholds_what_single_inserts_would(site):
@@ -210,11 +210,36 @@ def test_buy_again_stays_full_as_items_leave_and_is_joined_by_index(trained):
     assert by_user in plan and "MATERIALIZE" not in plan, plan
 
 
+def test_buy_again_is_made_whole_after_blocks_and_goes_back_with_a_rollback(site):
+    bought = [(user, (user + k) % 30) for user in range(12) for k in range(20)]
+    rows = [(user, item, "purchase", day(1 + item % 9)) for user, item in bought]
+    site.run("migrate")
+    add(site, *rows, (99, 1, "purchase", day(9)))
+    site.sql("INSERT INTO blocked_items (item_id) VALUES (1)")
+    site.run(*TRAIN, "--top-n=3")
+    assert again(site, 99) == []
+    site.sql("DELETE FROM blocked_items")
+    site.run("refresh")
+    assert again(site, 99) == [row["item_id"] for row in site.json("show", 99)["buy_again"]] == [1]
+
+    while listed := again(site, 0):
+        site.sql("INSERT INTO blocked_items (item_id) VALUES (?)", listed[0])
+    site.run("refresh")
+    assert len(again(site, 0)) == 3
+
+    site.run(*TRAIN, "--top-n=3", "--force")
+    add(site, (99, 29, "purchase", day(10)))
+    site.run("refresh")
+    site.run("rollback")
+    site.run("refresh")
+    assert 29 in again(site, 99)
+
+
 def test_a_guests_row_makes_the_user_of_its_session_wait_for_a_list(trained):
     add(trained, (7001, 1, "purchase", day(1), "visit"))
     assert trained.json("refresh")["users"] == 1
     shown = trained.json("show", 7001)
-    assert [row["item_id"] for row in shown["likes"]] == [1]
+    assert [row["item_id"] for row in shown["likes"]] == [1] and shown["recommendations"]
     add(trained, (None, 2, "view", day(1), "a stranger's"))
     assert trained.json("status")["users_waiting"] == 0
     add(trained, (None, 2, "view", day(1), "visit"))

@@ -67,6 +67,7 @@ COLUMNS = """
     WHERE relnamespace = to_regnamespace(quote_ident(%s)) AND relname = ANY (%s::name[])
     ORDER BY attnum
 """
+# With a cache, an identity is faster, but orders the rows of only one connection.
 ATTACHED = sa.text("""
     WITH filled (id) AS (VALUES (CAST(:name AS regclass)))
     SELECT 'DROP TRIGGER ' || quote_ident(tgname) || ' ON ' || id, pg_get_triggerdef(oid)
@@ -79,6 +80,10 @@ ATTACHED = sa.text("""
            'ALTER TABLE ' || id || ' ADD ' || key || ' ' || pg_get_constraintdef(oid)
     FROM filled JOIN pg_constraint ON conrelid = id AND contype = 'p',
          concat('CONSTRAINT ', quote_ident(conname)) AS key
+    UNION ALL
+    SELECT altering || ' SET CACHE 100000', altering || ' SET CACHE 1'
+    FROM filled JOIN pg_attribute ON attrelid = id AND attidentity <> '',
+         concat('ALTER TABLE ', id, ' ALTER ', quote_ident(attname)) AS altering
 """)
 
 

@@ -40,7 +40,7 @@ class Columns:
     """Some columns of some rows. Those named `…_id` come dictionary-encoded.
 
     The server's cost is by the column. So it sends no mask of a column's nulls until one has
-    shown, and two integer ids as one number until one has not fitted.
+    shown, and two integer ids as one number until one has not fitted. There a guest is −1.
     """
 
     def __init__(self, table: str, where: str, values: Mapping[str, tuple[str, Form]]) -> None:
@@ -61,8 +61,8 @@ class Columns:
         masked, values, bits = list(self._masked), dict(self.values), "0"
         if self._paired:
             user, item = (values.pop(name)[0] for name in IDS)
-            values["pair"] = f"{user}::int8 << 32 | {item}", FORMS["int8"]
-            bits = f"coalesce(bit_or({user} | {item}), 0)"
+            values["pair"] = f"coalesce({user}::int8, -1) << 32 | {item}", FORMS["int8"]
+            bits = f"coalesce(bit_or(coalesce({user}, 0) | {item}), 0)"
         parts = ["count(*)", bits, *(gathered(*value) for value in values.values())]
         parts += [f"string_agg(boolsend({values[name][0]} IS NULL), NULL)" for name in masked]
         query = f"SELECT {', '.join(parts)} FROM {self.table} WHERE {self.where} AND "
@@ -83,7 +83,8 @@ class Columns:
         self._masked |= short
         if "pair" in found:
             halves = found["pair"].to_numpy().astype("<i8", copy=False).view("<i4")
-            found |= {"user_id": pa.array(halves[1::2]), "item_id": pa.array(halves[::2])}
+            users = pa.array(halves[1::2], mask=halves[1::2] < 0)
+            found |= {"user_id": users, "item_id": pa.array(halves[::2])}
         return None if short else found
 
     def read_all(

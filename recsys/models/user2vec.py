@@ -78,7 +78,10 @@ class Pool(Indexed):
 
     @cached_property
     def _closeness(self) -> Closeness:
-        return Closeness(self.centroids[1::2], (self.ratings >= 1).sum(axis=0).astype(np.float32))
+        # Not `ratings >= 1`: SciPy would sort the matrix in place, under the other threads.
+        liked = self.ratings.indices[self.ratings.data >= 1]
+        likes = np.bincount(liked, minlength=self.index.width).astype(np.float32)
+        return Closeness(self.centroids[1::2], likes)
 
     def embed(self, history: Interactions) -> Neighbourhoods:
         places = self.known.places(history)

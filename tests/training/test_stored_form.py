@@ -171,3 +171,13 @@ def test_damaged_models_stop_refresh_with_a_clear_error_and_do_not_stop_forget(t
     for table in ("ratings", "recommendations", "user_vectors"):
         assert not trained.sql(f"SELECT * FROM {table} WHERE user_id = 1")
     assert not trained.sql("SELECT * FROM run_models")
+
+
+def test_making_lists_changes_no_scorer_since_threads_share_them(run):
+    trained = from_bytes(run[0], Settings())
+    history = run[1].over(trained.items)
+    list(user_rows(trained, Request(history, Exclusions.of(trained.items))))
+    for each in trained.blend.inputs.values():
+        if hasattr(each.scorer, "because"):
+            each.scorer.because(history, each.scorer.embed(history), np.zeros((40, 1), np.int32))
+    assert to_bytes(trained, Settings()) == to_bytes(from_bytes(run[0], Settings()), Settings())

@@ -77,6 +77,7 @@ def _words(connection: sa.Connection) -> dict[str, object]:
         "user": user,
         "item": item,
         "user_argument": "bigint" if user == "integer" else user,  # takes either width
+        "item_argument": "bigint" if item == "integer" else item,
         "user_storage": "text" if user == "text" else "integer",
         "item_storage": "text" if item == "text" else "integer",
     }

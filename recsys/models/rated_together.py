@@ -1,19 +1,15 @@
-"""`together`, for ratings without times: EASE (Steck, 2019) on the most rated items.
-
-It predicts each item's column from the others by ridge regression, which has the closed form
-B = I − P / diag(P), where P = (XᵀX + λI)⁻¹.
-"""
+"""`together`, for ratings without times: EASE on the most rated items."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 from propcache import cached_property
 
 from recsys.compute.arrays import Floats
 from recsys.compute.blocks import map_blocks, row_blocks
+from recsys.compute.regression import regress
 from recsys.dataset.interactions import Interactions
 from recsys.models.checks import check_sparse
 from recsys.models.contract import Indexed, Input
@@ -60,12 +56,7 @@ class RatedTogether:
         # Blocks of equal work: few users if they have many ratings.
         size = max(1, 300_000 * chosen.shape[0] // max(chosen.nnz, 1))
         total: Any = sum(map_blocks(gramian, row_blocks(chosen.shape[0], size)))
-        total[np.diag_indices(len(items))] += PENALTY
-        inverse = scipy.linalg.cho_solve(
-            scipy.linalg.cho_factor(total), np.eye(len(items), dtype="f4")
-        )
-        weights = inverse / -np.diag(inverse)
-        np.fill_diagonal(weights, 0)
+        weights = regress(total, PENALTY)
         strongest = np.argsort(-np.abs(weights), axis=1)[:, :MOST_LINKS]
         cells = np.repeat(items, strongest.shape[1]), items[strongest].ravel()
         values = np.take_along_axis(weights, strongest, 1).ravel()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recsys.compute.arrays import Ints
+from recsys.compute.arrays import Flags, Ints
 from recsys.compute.blocks import threads
 from recsys.data.reading import Rows
 from recsys.dataset.interactions import Interactions, places_of
@@ -21,6 +21,9 @@ from recsys.ranking.recommending import Recommendations, recommend
 from recsys.ranking.request import Exclusions, Request
 from recsys.ranking.similar_items import similar_items
 from recsys.search.shortlist import NO_ITEM
+from recsys.sessions.fitting import FittedLinks, fit_links
+from recsys.sessions.suggesting import suggest
+from recsys.sessions.together import best_together
 from recsys.settings import Settings
 from recsys.training.choosing import choose_inputs
 from recsys.training.fitting import Fitted, fit_blend
@@ -34,6 +37,7 @@ class Recommender:
     ratings: Interactions
     fitted: Fitted
     settings: Settings
+    links: FittedLinks | None = None
 
     def __repr__(self) -> str:
         models = ", ".join(self.fitted.blend.models)
@@ -42,7 +46,8 @@ class Recommender:
     @property
     def metrics(self) -> pd.DataFrame:
         """On the ratings that training held out, as in `run_metrics`."""
-        return pd.DataFrame([asdict(metric) for metric in self.fitted.metrics])
+        metrics = self.fitted.metrics + (self.links.metrics if self.links else [])
+        return pd.DataFrame([asdict(metric) for metric in metrics])
 
     def recommend(
         self,
@@ -76,20 +81,45 @@ class Recommender:
             return pd.DataFrame(columns=COLUMNS[:4])
         return self._lists(self._histories(users), n, None, (), None, AGAIN)[COLUMNS[:4]]
 
+    def recommend_for_items(
+        self, items: Iterable[Any], n: int = 10, user: Any = None, *, blocked: Collection[Any] = ()
+    ) -> pd.DataFrame:
+        """What goes with a cart or a visit, given oldest first, as the SQL function says."""
+        known, blend = self.ratings.items, self.fitted.blend
+        given = places_of(known, _as_ids(items))
+        exclusions = Exclusions.of(known, known[self._places(blocked)], None, self.settings.repeats)
+        barred, own = exclusions.blocked.copy(), None
+        with threads(self.settings.threads):
+            if user is not None and len(history := self._histories([user])):
+                barred[exclusions.for_users(history).columns] = True
+                depth = self.settings.top_n + SPARE
+                (own,) = recommend(
+                    blend,
+                    Request(history, exclusions),
+                    depth,
+                    lambda block: block.served(SERVED).first(self.settings.top_n),
+                )
+            best = suggest(
+                given[given >= 0], _length(n), self.links.links if self.links else None,
+                lambda some: self._similar(some, self.settings.similar_n, exclusions.blocked),
+                own, blend.popular.index, barred,
+            )  # fmt: skip
+        best.because[exclusions.blocked[best.because]] = NO_ITEM
+        return self._frame("user_id", pd.Index([user]), best, "item_id")
+
+    def bought_together(self, items: Iterable[Any], n: int = 10) -> pd.DataFrame:
+        """The columns of `bought_together`."""
+        places, columns = self._known(items), ["item_id", "rank", "other_item_id", "score"]
+        if self.links is None:
+            return pd.DataFrame(columns=columns)
+        best = Lists.of(best_together(self.links.together, places, _length(n)), "together")
+        return self._frame("item_id", self.ratings.items[places], best, "other_item_id")[columns]
+
     def similar_items(self, items: Iterable[Any], n: int = 10) -> pd.DataFrame:
         """The columns of `similar_items`."""
-        known = self.ratings.items
-        ids = _as_ids(items)
-        places = places_of(known, ids)
-        if (places < 0).any():
-            raise UnknownId(f"There is no item {str(ids[places < 0][0])!r}.")
-        likes = self.ratings.with_guests.pairs.like_counts
-        blend, nothing = self.fitted.blend, np.zeros(len(known), bool)
+        known, places = self.ratings.items, self._known(items)
         with threads(self.settings.threads):
-            near, _ = similar_items(
-                blend.main_vectors, likes, self.ratings.catalogue,
-                blend.popular.index, nothing, _length(n), places,
-            )  # fmt: skip
+            near = self._similar(places, _length(n), np.zeros(len(known), bool))
         frame = self._frame("item_id", known[places], near, "similar_item_id")
         return frame.drop(columns="because_item_id")
 
@@ -154,6 +184,18 @@ class Recommender:
             frames = list(recommend(blend, request, depth, take))
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=COLUMNS)
 
+    def _similar(self, places: Ints, n: int, blocked: Flags) -> Lists:
+        blend, likes = self.fitted.blend, self.ratings.with_guests.pairs.like_counts
+        catalogue, popular = self.ratings.catalogue, blend.popular.index
+        return similar_items(blend.main_vectors, likes, catalogue, popular, blocked, n, places)[0]
+
+    def _known(self, items: Iterable[Any]) -> Ints:
+        ids = _as_ids(items)
+        places = places_of(self.ratings.items, ids)
+        if (places < 0).any():
+            raise UnknownId(f"There is no item {str(ids[places < 0][0])!r}.")
+        return places
+
     def _places(self, items: Collection[Any]) -> Ints:
         """Of those that are known, each once."""
         places = places_of(self.ratings.items, _as_ids(items))
@@ -189,7 +231,8 @@ def fit(
     inputs = choose_inputs(settings, models)
     with threads(settings.threads):
         known = as_interactions(ratings, settings, items, events)
-        return Recommender(known, fit_blend(known, inputs, settings), settings)
+        fitted = fit_blend(known, inputs, settings)
+        return Recommender(known, fitted, settings, fit_links(known, fitted.blend.name))
 
 
 def _as_ids(given: Any) -> pd.Index:

@@ -28,6 +28,7 @@ from recsys.publish.writing import write_results
 from recsys.ranking.blend import SERVED
 from recsys.ranking.recommending import recommend
 from recsys.ranking.request import Request
+from recsys.sessions.fitting import FittedLinks, fit_links
 from recsys.settings import Settings
 from recsys.training.choosing import choose_inputs
 from recsys.training.classes import allow
@@ -60,12 +61,13 @@ def train(
             _pass_gate(gate.shrank(counts["ratings"], recent), force)
 
             fitted = fit_blend(data.ratings, inputs, settings, choices)
-            outcome = _outcome(fitted, data, settings.top_n)
-            _note_outcome(lease, run_id, fitted, outcome)
+            links = fit_links(data.ratings, fitted.blend.name)
+            outcome = _outcome(fitted, links, data, settings.top_n)
+            _note_outcome(lease, run_id, fitted, links, outcome)
             _pass_gate(gate.objection(outcome, recent, refused), force)
 
             trained = _trained(fitted, data, settings)
-            write_results(lease, run_id, trained, data)
+            write_results(lease, run_id, trained, links, data)
             refresh_changed(lease, run_id, trained, data.forgotten)
             store.write(lambda tx: _publish(lease, tx, run_id, data, timings))
         return store.read(lambda tx: describe(tx, run_id))
@@ -94,7 +96,7 @@ def _counts(ratings: Interactions) -> dict[str, Any]:
     }
 
 
-def _outcome(fitted: Fitted, data: RunData, top_n: int) -> gate.Outcome:
+def _outcome(fitted: Fitted, links: FittedLinks | None, data: RunData, top_n: int) -> gate.Outcome:
     known = data.ratings.with_guests
     sample = known.rows(slice(None, None, -(-known.shape[0] // USERS_SAMPLED)))
     request = Request(sample, data.exclusions)
@@ -103,9 +105,8 @@ def _outcome(fitted: Fitted, data: RunData, top_n: int) -> gate.Outcome:
         fitted.blend, request, n, lambda block: block.served(SERVED).items[:, : min(K, top_n)]
     )
     published = of_published(fitted.blend.name, np.vstack(list(tops)))
-    return gate.Outcome(
-        fitted.blend.name, _counts(data.ratings)["ratings"], fitted.metrics + published
-    )
+    metrics = fitted.metrics + (links.metrics if links else []) + published
+    return gate.Outcome(fitted.blend.name, _counts(data.ratings)["ratings"], metrics)
 
 
 def _pass_gate(objection: str | None, force: bool) -> None:
@@ -118,9 +119,17 @@ def _pass_gate(objection: str | None, force: bool) -> None:
         )
 
 
-def _note_outcome(lease: Lease, run_id: int, fitted: Fitted, outcome: gate.Outcome) -> None:
+def _note_outcome(
+    lease: Lease, run_id: int, fitted: Fitted, links: FittedLinks | None, outcome: gate.Outcome
+) -> None:
     served = fitted.blend.lists[SERVED]
-    learned = {"tuned": fitted.choices, "weights": served.weights, "shifts": served.shifts}
+    learned: dict[str, Any] = {
+        "tuned": fitted.choices,
+        "weights": served.weights,
+        "shifts": served.shifts,
+    }
+    if links:
+        learned["links"] = links.weights
     metrics = [asdict(metric) for metric in outcome.metrics]
     facts = {"served_model": outcome.model, "learned": learned}
     lease.write(lambda tx: tx.runs.note(run_id, metrics, **facts))

@@ -1,22 +1,28 @@
 """Writes everything that a run publishes, while it is still out of readers' sight."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from recsys.compute.blocks import row_blocks
+from recsys.dataset.columns import ids_of
 from recsys.db import results
 from recsys.db.leases import Lease
 from recsys.progress import stage
 from recsys.publish.item_rows import item_rows, near_items
+from recsys.publish.link_rows import link_rows
 from recsys.publish.run_data import RunData
 from recsys.publish.summary import Summary
 from recsys.publish.user_rows import user_rows
 from recsys.ranking.request import Request
-from recsys.training.trained import Trained, to_bytes
+from recsys.sessions.fitting import FittedLinks
+from recsys.training.trained import SPARE, Trained, to_bytes
 
 ITEM_ROWS_AT_ONCE = 2048
 
 
-def write_results(lease: Lease, run_id: int, trained: Trained, data: RunData) -> None:
+def write_results(
+    lease: Lease, run_id: int, trained: Trained, links: FittedLinks | None, data: RunData
+) -> None:
     store, ratings = lease.store, data.ratings
     with stage("Storing the models"):
         results.write(lease, run_id, [list(results.model_rows(to_bytes(trained, store.settings)))])
@@ -34,6 +40,9 @@ def write_results(lease: Lease, run_id: int, trained: Trained, data: RunData) ->
         pairs = ratings.with_guests.pairs
         near, recall = near_items(trained, pairs.like_counts, ratings.catalogue, trained.blocked)
         tables = item_rows(trained, pairs, near, summary.shown, store.settings.topics)
+        if links:
+            ids, n = ids_of(ratings.items), trained.similar_n + SPARE
+            tables = chain(tables, link_rows(links, ids, trained.blocked, n))
         blocks = (
             [(name, table[block])]
             for name, table in tables

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from recsys.compute.arrays import Floats, Ints
 from recsys.compute.kernels import kernel
-from recsys.search.shortlist import Excluded, Shortlist, new_room, offer, offer_all
+from recsys.search.shortlist import Excluded, Shortlist, new_room, offer_all
 
 Rows: TypeAlias = tuple[Ints, Ints, Floats]  # a CSR matrix: starts, columns, values
 CLOSE = 0.6  # of the strongest link
@@ -72,6 +72,7 @@ def _search(
 ) -> None:  # fmt: skip
     room = new_room()
     totals, labels = empty.copy(), np.arange(len(empty)).astype(np.int32)
+    touched, sums = np.empty(len(empty) + 1, np.int32), np.empty(len(empty) + 1, np.float32)
     for user in range(len(items)):
         own, best, best_scores = (
             excluded[starts[user] : starts[user + 1]],
@@ -86,11 +87,14 @@ def _search(
             for item in range(len(totals)):
                 totals[item] = empty[item]
             continue
+        count = 0
         for row in query[1][query[0][user] : query[0][user + 1]]:
             for item in table[1][table[0][row] : table[0][row + 1]]:
-                if totals[item] > 0 and totals[item] >= best_scores[-1]:
-                    offer(item, totals[item], best, best_scores)
-                totals[item] = empty[item]
+                at = np.uint32(item)
+                touched[count], sums[count] = item, totals[at]
+                count += totals[at] > 0
+                totals[at] = empty[at]
+        offer_all(sums[:count], touched[:count], best, best_scores, room)
 
 
 @kernel

@@ -36,6 +36,9 @@ INTERFACE = {
 SINCE_THE_FIRST_RELEASE = {
     "events": "user_id item_id kind happened_at session_id quantity value event_id source",
     "buy_again": "user_id rank item_id score",
+    "bought_together": "item_id rank other_item_id score",
+    "cart_links": "item_id other_item_id score",
+    "cart_weights": "steps_back weight",
 }
 
 

@@ -1,0 +1,101 @@
+"""From a site's events to its links, by way of a mix that its newest sessions teach and judge."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from recsys.compute.arrays import Doubles, Floats, Ints
+from recsys.dataset.interactions import Interactions
+from recsys.evaluation.metrics import Metric, ndcg, standard_error
+from recsys.progress import stage
+from recsys.search.shared import Shared
+from recsys.search.shortlist import NO_ITEM
+from recsys.sessions.gathering import Sessions, gather
+from recsys.sessions.links import Links, given_items
+from recsys.sessions.mixing import PRIOR, WEIGHTS, Evidence, learn
+from recsys.sessions.questions import Questions
+from recsys.sessions.sources import PRIORS, Sources, title_words
+from recsys.sessions.together import borne_out
+
+SPLIT = "sessions"
+K = 10
+HELD_OUT = 0.15  # of the sessions with two items or more
+FEWEST_HELD, MOST_HELD = 15, 3000
+COMMONEST, DEPTHS = (4000, 30_000), (100, 25, 10)  # the items up to each place get so many links
+
+
+@dataclass(frozen=True)
+class FittedLinks:
+    links: Links
+    together: sp.csr_array  # items × items
+    weights: dict[str, float]  # each source's share, and the recency
+    metrics: list[Metric]
+
+
+def fit_links(ratings: Interactions, name: str) -> FittedLinks | None:
+    """None on a site without events. The metrics are given the model's `name`."""
+    if ratings.log.kinds is None:
+        return None
+    with stage("Linking items"):
+        sessions = gather(ratings)
+        return None if sessions is None else _fit(ratings, sessions, name)
+
+
+def _fit(ratings: Interactions, sessions: Sessions, name: str) -> FittedLinks:
+    places = np.argsort(np.argsort(-sessions.trend(0.25), kind="stable"))
+    depths = np.array(DEPTHS, np.int32)[np.digitize(places, COMMONEST)]
+    sources = Sources(sessions, title_words(ratings), ratings.catalogue.categories, depths)
+    held = _held_out(sessions)
+    if len(held) >= FEWEST_HELD:
+        mix, usual, metrics = _learn(sources, held, name)
+    else:
+        mix, usual, metrics = PRIOR, sessions.trend(np.inf), []
+    links = Evidence.of(sources, usual).mixed(mix)
+    return FittedLinks(links, borne_out(links.links, sessions), _shares(mix, links), metrics)
+
+
+def _learn(sources: Sources, held: Ints, name: str) -> tuple[Doubles, Floats, list[Metric]]:
+    """Two thirds of the held-out sessions teach the mix, and the rest judge it. Only their items
+    need links from the sessions before them. Also returns how often each item was given."""
+    sessions, tested = sources.sessions, np.arange(len(held)) % 3 == 0
+    lessons = Questions.of(sessions.take(held[~tested]), min(3, MOST_HELD // len(held)))
+    tests = Questions.of(sessions.take(held[tested]))
+    usual, past = lessons.counts() + tests.counts(), sessions.take(np.arange(held[0]))
+    evidence = Evidence.of(
+        replace(sources, sessions=past, depths=sources.depths * (usual > 0)), usual
+    )
+    mix, popular, metrics = learn(evidence, lessons), Shared(evidence.popularity), []
+    best = evidence.mixed(mix).best(tests.given, K).items
+    for model, items in {name: best, "popular": np.full_like(best, NO_ITEM)}.items():
+        popular.top_up(items, given_items(tests.given))
+        metrics += _measure(model, items, tests)
+    return mix, usual, metrics
+
+
+def _held_out(sessions: Sessions) -> Ints:
+    """The newest sessions of two items or more. One that counts half is taken half of the time."""
+    counts = np.maximum.reduceat(sessions.weights, sessions.starts[:-1]) ** 2
+    drawn = np.random.default_rng(0).random(len(sessions)) < counts
+    fit = np.flatnonzero(drawn & (sessions.sizes > 1)).astype(np.int32)
+    return fit[len(fit) - min(int(HELD_OUT * len(fit)), MOST_HELD) :]
+
+
+def _measure(name: str, items: Ints, tests: Questions) -> list[Metric]:
+    hits, wanted = tests.hits(items), np.diff(tests.wanted.indptr)
+    figures = {
+        "ndcg": ndcg(hits, wanted),
+        "precision": hits.mean(axis=1),
+        "recall": hits.sum(axis=1) / wanted,
+        "hit_rate": hits.any(axis=1).astype(float),
+    }
+    return [
+        Metric(name, SPLIT, metric, K, float(values.mean()), standard_error(values), len(tests))
+        for metric, values in figures.items()
+    ]
+
+
+def _shares(mix: Doubles, links: Links) -> dict[str, float]:
+    weights = np.exp(mix[: WEIGHTS // 2])
+    shares = dict(zip(PRIORS, (weights / weights.sum()).round(3).tolist(), strict=True))
+    return shares | {"recency": round(links.recency, 3)}

@@ -39,6 +39,15 @@ CREATE TABLE adopted_events (
 
 CREATE INDEX adopted_events_of_users ON adopted_events (user_id, item_id);
 
+-- What `adopted_events` should hold.
+CREATE VIEW recsys_adoptions AS
+SELECT owner.user_id, item_id, kind, happened_at, session_id, quantity, event_id
+FROM events AS guest, LATERAL (
+    SELECT user_id FROM events WHERE session_id = guest.session_id AND user_id IS NOT NULL
+    ORDER BY user_id LIMIT 1
+) AS owner
+WHERE guest.user_id IS NULL AND kind NOT IN ('view', 'cart');
+
 CREATE TABLE run_buy_again (
     run_id integer NOT NULL,
     user_id {user} NOT NULL,
@@ -78,56 +87,58 @@ REFERENCING OLD TABLE old_rows EXECUTE FUNCTION queue_changed_users();
 CREATE TRIGGER queue_on_truncate BEFORE TRUNCATE ON events EXECUTE FUNCTION queue_changed_users();
 
 -- Queues the users of guests' rows, and keeps `adopted_events` up to date. `changed` holds the rows
--- that have come, or those that have gone. A plan is kept, so it must suit a table of any size.
+-- that have come, or those that have gone. Plans are kept, so they must suit a table of any size,
+-- and no IF may read an id, whose type a widening changes.
 CREATE FUNCTION follow_sessions() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    sessions text[];
+    touched record;
 BEGIN
     IF TG_OP = 'TRUNCATE' THEN
         DELETE FROM adopted_events;
         RETURN NULL;
     END IF;
-    IF EXISTS (SELECT FROM changed WHERE user_id IS NULL) THEN
-        IF TG_ARGV[0] = 'gone' THEN
-            DELETE FROM adopted_events AS copy USING changed
-            WHERE (copy.session_id, copy.event_id) = (changed.session_id, changed.event_id);
-        END IF;
-        WITH owned AS (
-            SELECT owner.user_id, item_id, kind, happened_at, session_id, quantity, event_id
-            FROM changed, LATERAL (
-                SELECT user_id FROM events
-                WHERE session_id = changed.session_id AND user_id IS NOT NULL
-                ORDER BY user_id LIMIT 1
-            ) AS owner
-            WHERE changed.user_id IS NULL
-        ), queued AS (
-            INSERT INTO change_queue SELECT DISTINCT user_id FROM owned
+    FOR touched IN
+        -- Only a row of the session's user, or of a lower one, can have changed who that is.
+        SELECT own.*, owner.user_id AS owner, owner.user_id IS NOT NULL AS owned,
+               users IS NOT NULL AND (owner.user_id < ALL (users)) IS NOT TRUE AS may_have_moved
+        FROM (
+            SELECT session_id, bool_or(user_id IS NULL) AS by_guest,
+                   array_agg(user_id) FILTER (WHERE user_id IS NOT NULL) AS users,
+                   array_agg(ROW(changed.*)::events)
+                       FILTER (WHERE user_id IS NULL AND kind NOT IN ('view', 'cart')) AS deeds
+            FROM changed WHERE session_id IS NOT NULL GROUP BY session_id
+        ) AS own
+        LEFT JOIN LATERAL (
+            SELECT user_id FROM events WHERE session_id = own.session_id AND user_id IS NOT NULL
+            ORDER BY user_id LIMIT 1
+        ) AS owner ON true
+        WHERE by_guest OR (
+            SELECT true FROM events WHERE session_id = own.session_id AND user_id IS NULL LIMIT 1
         )
+    LOOP
+        IF touched.by_guest AND touched.owned THEN
+            INSERT INTO change_queue VALUES (touched.owner);
+        END IF;
+        IF touched.deeds IS NOT NULL AND TG_ARGV[0] = 'gone' THEN
+            DELETE FROM adopted_events
+            WHERE session_id = touched.session_id
+              AND event_id = ANY (ARRAY(SELECT event_id FROM unnest(touched.deeds)));
+        ELSIF touched.deeds IS NOT NULL AND touched.owned THEN
+            INSERT INTO adopted_events
+            SELECT touched.owner, item_id, kind, happened_at, session_id, quantity, event_id
+            FROM unnest(touched.deeds) ON CONFLICT DO NOTHING;
+        END IF;
+        CONTINUE WHEN NOT touched.may_have_moved;
+        DELETE FROM adopted_events
+        WHERE session_id = touched.session_id AND user_id IS DISTINCT FROM touched.owner;
         INSERT INTO adopted_events
-        SELECT * FROM owned WHERE TG_ARGV[0] = 'come' AND kind NOT IN ('view', 'cart')
+        SELECT touched.owner, item_id, kind, happened_at, session_id, quantity, event_id FROM events
+        WHERE session_id = touched.session_id AND user_id IS NULL AND kind NOT IN ('view', 'cart')
+          AND touched.owned
         ON CONFLICT DO NOTHING;
-    END IF;
-    -- The sessions with guests whose user may have changed.
-    sessions := ARRAY(
-        SELECT session_id
-        FROM (SELECT DISTINCT session_id, user_id FROM changed WHERE session_id IS NOT NULL) AS own
-        WHERE user_id IS NOT NULL
-          AND (SELECT true FROM events
-               WHERE session_id = own.session_id AND user_id IS NULL LIMIT 1)
-          AND (SELECT true FROM events
-               WHERE session_id = own.session_id AND user_id < own.user_id LIMIT 1) IS NULL
-    );
-    IF cardinality(sessions) > 0 THEN
-        DELETE FROM adopted_events AS copy
-        WHERE session_id = ANY (sessions) AND user_id IS DISTINCT FROM (
-            SELECT user_id FROM events WHERE session_id = copy.session_id ORDER BY user_id LIMIT 1
-        );
-        INSERT INTO adopted_events
-        SELECT * FROM recsys_adoptions WHERE session_id = ANY (sessions)
-        ON CONFLICT DO NOTHING;
-    END IF;
+    END LOOP;
     RETURN NULL;
 END $$;
 

@@ -40,6 +40,20 @@ CREATE TABLE adopted_events (
 
 CREATE INDEX adopted_events_of_users ON adopted_events (user_id, item_id);
 
+-- What `adopted_events` should hold. Here and in the triggers the index is named, since statistics
+-- from a table that was still small would make each insert read all rows.
+CREATE VIEW recsys_adoptions AS
+SELECT *
+FROM (
+    SELECT (
+        SELECT user_id FROM events INDEXED BY events_of_sessions
+        WHERE session_id = guest.session_id AND user_id IS NOT NULL ORDER BY user_id LIMIT 1
+    ) AS user_id, item_id, kind, happened_at, session_id, quantity, event_id
+    FROM events AS guest INDEXED BY events_of_sessions
+    WHERE user_id IS NULL AND session_id IS NOT NULL AND kind NOT IN ('view', 'cart')
+) AS owned
+WHERE user_id IS NOT NULL;
+
 -- The pairs with a dislike, a return or an adopted row, and whether the user wants no more of the
 -- item. Only SQLite has this table, since its views would work that out many times for each list.
 CREATE TABLE marked_pairs (
@@ -89,20 +103,22 @@ CREATE TRIGGER follow_guest INSTEAD OF INSERT ON changed_events
 WHEN new.user_id IS NULL BEGIN
     INSERT INTO change_queue
     SELECT user_id FROM (
-        SELECT user_id FROM events WHERE session_id = new.session_id AND user_id IS NOT NULL
-        ORDER BY user_id LIMIT 1
+        SELECT user_id FROM events INDEXED BY events_of_sessions
+        WHERE session_id = new.session_id AND user_id IS NOT NULL ORDER BY user_id LIMIT 1
     ) AS owner
     WHERE NOT EXISTS (SELECT 1 FROM change_queue WHERE user_id = owner.user_id);
     DELETE FROM adopted_events WHERE session_id = new.session_id AND event_id = new.event_id;
-    INSERT INTO adopted_events SELECT * FROM recsys_adoptions WHERE event_id = new.event_id;
+    INSERT INTO adopted_events
+    SELECT * FROM recsys_adoptions WHERE session_id = new.session_id AND event_id = new.event_id;
 END;
 
 -- While two rows have this user or a lower one, the session's user is the same as before.
 CREATE TRIGGER follow_session INSTEAD OF INSERT ON changed_events
 WHEN new.user_id IS NOT NULL
- AND EXISTS (SELECT 1 FROM events WHERE session_id = new.session_id AND user_id IS NULL)
- AND (SELECT 1 FROM events WHERE session_id = new.session_id AND user_id <= new.user_id
-      LIMIT 1 OFFSET 1) IS NULL BEGIN
+ AND EXISTS (SELECT 1 FROM events INDEXED BY events_of_sessions
+             WHERE session_id = new.session_id AND user_id IS NULL)
+ AND (SELECT 1 FROM events INDEXED BY events_of_sessions
+      WHERE session_id = new.session_id AND user_id <= new.user_id LIMIT 1 OFFSET 1) IS NULL BEGIN
     DELETE FROM adopted_events WHERE session_id = new.session_id;
     INSERT INTO adopted_events SELECT * FROM recsys_adoptions WHERE session_id = new.session_id;
 END;
@@ -137,7 +153,8 @@ CREATE TRIGGER mark_pair INSTEAD OF INSERT ON changed_pairs BEGIN
                max(kind = 'return') AS returned,
                max(adopted OR kind IN ('dislike', 'return')) AS marked
         FROM (
-            SELECT kind, happened_at, quantity, event_id, false AS adopted FROM events
+            SELECT kind, happened_at, quantity, event_id, false AS adopted
+            FROM events INDEXED BY events_of_users
             WHERE user_id = new.user_id AND item_id = new.item_id
               AND kind IN ('purchase', 'return', 'like', 'dislike')
             UNION ALL

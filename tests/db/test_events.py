@@ -289,3 +289,17 @@ def test_an_application_needs_only_the_grant_to_insert_also_under_a_publication(
     assert site.sql("SELECT * FROM recsys_withheld") == [(1, 3)]
     site.sql("TRUNCATE events")
     assert site.sql("SELECT * FROM recsys_withheld") == []
+
+
+@postgres_only
+def test_an_open_connection_goes_on_inserting_after_ids_are_widened(site):
+    site.run("migrate", "--set=user_id_type=integer", "--set=item_id_type=integer")
+    visit = (
+        "INSERT INTO events (user_id, item_id, kind, session_id)"
+        " VALUES ({0}, 1, 'view', '{0}'), (NULL, {0}, 'purchase', '{0}')"
+    )
+    with closing(site.connect()) as app:
+        app.execute(visit.format(7))
+        site.run("migrate", "--set=user_id_type=bigint", "--set=item_id_type=bigint")
+        app.execute(visit.format(2**40))
+    assert site.sql("SELECT * FROM recsys_withheld ORDER BY 1") == [(7, 7), (2**40, 2**40)]

@@ -22,6 +22,7 @@ Entries = dict[str, Any]  # the fields of an `Interactions` that hold its rows
 # The warmth of each kind where it is no like. A return takes back all of a purchase's.
 WARMTH = {VIEW: 0.3, CART: 0.6, RETURN: 0.0, DISLIKE: -1.0}
 FEW_LIKES = 200
+MICROS = 1_000_000
 
 
 def is_browsing(ratings: int, events: pa.Table) -> bool:
@@ -57,10 +58,11 @@ def by_owner(
     owners, sessions = users.of_entries(), column("session", 0)
     count = len(users.ids) + _place_guests(owners, sessions, len(users.ids))
     starts, moments = starts_of(count_each(owners, count)), column("at", 0)
+    _drop_unbelievable(moments, int(time.time()) + DAY)
     order = _grouped(starts, owners)
     del owners
     _sort_by_time(starts, moments, order)
-    entries: Entries = {"times": _seconds(moments, order, int(time.time()) + DAY)}
+    entries: Entries = {"times": _seconds(moments, order)}
     del moments
     entries["sessions"] = _narrowed(sessions, order)
     del sessions
@@ -142,12 +144,17 @@ def _sort_rows(starts: Ints, moments: NDArray[np.int64], order: Ints) -> None:
 
 
 @kernel
-def _seconds(moments: NDArray[np.int64], order: Ints, tomorrow: int) -> Seconds:
-    times = np.zeros(len(order), np.uint32)
+def _drop_unbelievable(moments: NDArray[np.int64], tomorrow: int) -> None:
+    """As for ratings, a time in 1970 or after tomorrow counts as unknown."""
+    for k in range(len(moments)):
+        moments[k] *= 365 * DAY * MICROS <= moments[k] <= tomorrow * MICROS
+
+
+@kernel
+def _seconds(moments: NDArray[np.int64], order: Ints) -> Seconds:
+    times = np.empty(len(order), np.uint32)
     for k, entry in enumerate(order):
-        seconds = moments[entry] // 1_000_000
-        if 365 * DAY <= seconds <= tomorrow:
-            times[k] = seconds
+        times[k] = moments[entry] // MICROS
     return times
 
 

@@ -3,6 +3,7 @@
 Each bound is relative to what is usual on the site. Days are UTC's, and day 0 is an unknown time.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,31 +27,43 @@ def crawlers(sizes: Ints) -> Flags:
     return np.asarray(sizes > max(CRAWLER_FACTOR * usual, CRAWLER_RATINGS))
 
 
-def influence(starts: Ints, times: Seconds, of_accounts: bool = True) -> Floats:
-    """For each entry, how much it counts, up to 1. Past a bound, ratings share what it allows.
+@dataclass(frozen=True)
+class Crowds:
+    """How much ratings count, up to 1. Past a bound, they share what it allows."""
 
-    Without `of_accounts`, only the bounds on crowds apply.
-    """
-    days, most = int(times.max(initial=0)) // DAY + 1, MOST_IN_A_DAY if of_accounts else len(times)
-    firsts = first_times(starts, times)
-    cohorts = _shares(np.bincount(firsts // DAY, minlength=days), QUIET_ARRIVALS)
-    weights, totals = np.empty(len(times), np.float32), np.zeros(days)
-    _weigh(starts, times, firsts, cohorts, np.ones(days), MOST_IN_A_DAY, weights, totals)
-    _weigh(starts, times, firsts, cohorts, _shares(totals, QUIET_DAY), most, weights, totals)
-    return weights
+    firsts: Seconds  # of each account
+    cohorts: Doubles  # for each day: of the new accounts that arrived then
+    days: Doubles  # for each day: of all its ratings
+
+    @classmethod
+    def of(cls, starts: Ints, times: Seconds) -> "Crowds":
+        days, firsts = int(times.max(initial=0)) // DAY + 1, first_times(starts, times)
+        cohorts = _shares(np.bincount(firsts // DAY, minlength=days), QUIET_ARRIVALS)
+        totals = _weigh(starts, times, firsts, cohorts, np.ones(days), np.empty(0, np.float32))
+        return cls(firsts, cohorts, _shares(totals, QUIET_DAY))
+
+    def shares(self, owners: NDArray[Any], times: Seconds) -> Doubles:
+        """For some entries, by the bounds on crowds alone."""
+        firsts = self.firsts[owners]
+        cohorts = np.where(times < firsts + NEW_FOR, self.cohorts[firsts // DAY], 1)
+        return np.asarray(cohorts * self.days[times // DAY])
+
+    def influence(self, starts: Ints, times: Seconds) -> Floats:
+        """For each entry, by the bound on an account's day too."""
+        weights = np.empty(len(times), np.float32)
+        _weigh(starts, times, self.firsts, self.cohorts, self.days, weights)
+        return weights
 
 
-def pushed(starts: Ints, columns: Ints, times: Seconds, liked: Flags, since: int) -> Flags:
-    """The likes after `since` by which new accounts push an item that few others care for."""
-    by_new = times < np.repeat(first_times(starts, times) + np.uint32(NEW_FOR), np.diff(starts))
-    old = liked & (times <= since)
-    recent = np.flatnonzero(liked & ~old)
-    recent = recent[np.argsort((times[recent] // DAY).astype(np.uint16), kind="stable")]
-    support = np.bincount(columns[old], minlength=columns.max() + 1).astype(np.float64)
-    kinds = np.array([np.count_nonzero(old & ~by_new), np.count_nonzero(old & by_new)])
-    found = np.zeros(len(columns), bool)
-    found[recent] = _pushed(columns[recent], times[recent] // DAY, by_new[recent], support, kinds)
-    return found
+def pushed(starts: Ints, columns: Ints, times: Seconds, warm: Flags, since: int) -> Ints:
+    """The entries after `since` by which new accounts push an item that few others care for."""
+    support, kinds = np.zeros(columns.max() + 1), np.zeros(2, np.int64)
+    recent, by_new = _tally(starts, columns, times, warm, since, support, kinds)
+    days = times[recent] // DAY
+    order = np.argsort(days.astype(np.uint16), kind="stable")
+    return recent[order][
+        _pushed(columns[recent][order], days[order], by_new[order], support, kinds)
+    ]
 
 
 def _shares(by_day: NDArray[Any], quiet: float) -> Doubles:
@@ -74,22 +87,43 @@ def first_times(starts: Ints, times: Seconds) -> Seconds:
 
 @kernel
 def _weigh(
-    starts: Ints, times: Seconds, firsts: Seconds, cohorts: Doubles, days: Doubles, most: int,
-    weights: Floats, totals: Doubles,
-) -> None:  # fmt: skip
+    starts: Ints, times: Seconds, firsts: Seconds, cohorts: Doubles, days: Doubles, weights: Floats
+) -> Doubles:
+    """Fill `weights`, unless it is empty. Returns their sum for each day."""
+    totals = np.zeros(len(days))
     for user in range(len(firsts)):
-        first = starts[user]
-        while first < starts[user + 1]:
-            day, stop = times[first] // DAY, first + 1
-            while stop < starts[user + 1] and times[stop] < (day + 1) * DAY:
+        first, end, cohort = starts[user], starts[user + 1], cohorts[firsts[user] // DAY]
+        while first < end:
+            day, stop = np.uint32(times[first] // np.uint32(DAY)), first + 1
+            while stop < end and times[np.uint32(stop)] < (day + 1) * DAY:
                 stop += 1
-            weight = days[day] * min(1.0, most / (stop - first))
-            if times[first] < firsts[user] + NEW_FOR:
-                weight *= cohorts[firsts[user] // DAY]
-            for k in range(first, stop):
-                weights[k] = weight
+            weight = days[day] * (cohort if times[first] < firsts[user] + NEW_FOR else 1)
+            if stop - first > MOST_IN_A_DAY:
+                weight *= MOST_IN_A_DAY / (stop - first)
+            for k in range(first, min(stop, len(weights))):
+                weights[np.uint32(k)] = weight
             totals[day] += weight * (stop - first)
             first = stop
+    return totals
+
+
+@kernel
+def _tally(
+    starts: Ints, columns: Ints, times: Seconds, warm: Flags, since: int, support: Doubles,
+    kinds: NDArray[Any],
+) -> tuple[Ints, Flags]:  # fmt: skip
+    """Count the warm entries up to `since`. Returns the later ones, and which are newcomers'."""
+    recent, by_new, count = np.empty(len(times), np.int32), np.empty(len(times), np.bool_), 0
+    for user in range(len(starts) - 1):
+        for k in range(starts[user], starts[user + 1]):
+            new = times[k] < times[starts[user]] + NEW_FOR
+            if times[k] <= since:
+                support[columns[k]] += warm[k]
+                kinds[int(new)] += warm[k]
+            elif warm[k]:
+                recent[count], by_new[count] = k, new
+                count += 1
+    return recent[:count], by_new[:count]
 
 
 @kernel

@@ -12,11 +12,11 @@ from propcache import cached_property
 from recsys.compute.arrays import Doubles, Flags, Floats, Ints, Seconds, ranges, starts_of
 from recsys.compute.blocks import map_blocks
 from recsys.compute.kernels import kernel
-from recsys.dataset import influence
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.clock import Clock
 from recsys.dataset.events import Kinds, pairs_of
 from recsys.dataset.grouping import count_each
+from recsys.dataset.influence import Crowds, crawlers, pushed
 from recsys.dataset.kinds import CART, RATING
 from recsys.dataset.scale import Scale
 
@@ -82,7 +82,12 @@ class Interactions:
         """For each entry. A row without a rating is a like."""
         return ~(self.values < np.float32(self.scale.like_threshold))
 
-    @cached_property
+    @property
+    def warm(self) -> Flags:
+        """For each entry, whether its warmth is above 0."""
+        return ~(self.values <= np.float32(self.scale.like_threshold - self.scale.cooling))
+
+    @property
     def warmth(self) -> Floats:
         """For each entry: 1 for a like, falling through 0 at the scale's middle to −1."""
         below = self.values - np.float32(self.scale.like_threshold)
@@ -91,9 +96,13 @@ class Interactions:
         return np.maximum(warmth, -1, out=warmth)
 
     @cached_property
+    def crowds(self) -> Crowds:
+        return Crowds.of(self.starts, self.times)
+
+    @cached_property
     def influence(self) -> Floats:
         """For each entry, how much it counts in the clock, the trends and the links."""
-        return influence.influence(self.starts, self.times)
+        return self.crowds.influence(self.starts, self.times)
 
     @cached_property
     def clock(self) -> Clock:
@@ -178,6 +187,11 @@ class Interactions:
         """The same users and items, with only the marked entries."""
         return self._with(self.users, self._starts_among(entries), entries)
 
+    def without(self, entries: NDArray[np.integer]) -> "Interactions":
+        kept = np.ones(len(self), bool)
+        kept[entries] = False
+        return self.keep(kept)
+
     def newest(self, count: int) -> "Interactions":
         """Each user's last few entries."""
         stop = self.starts[1:]
@@ -204,16 +218,14 @@ class Interactions:
         return replace(self, users=users, starts=starts, **parts, guests=None)
 
     def trusted(self) -> "Interactions":
-        """What models learn from: no crawler's ratings, and no likes that push an item."""
-        crawlers, known = influence.crawlers(self.pairs.sizes), self
-        if crawlers.any():
-            known = self.keep(self.per_entry(~crawlers))
+        """What models learn from: no crawler's ratings, and none that push an item."""
+        outliers, known = crawlers(self.pairs.sizes), self
+        if outliers.any():
+            known = self.keep(self.per_entry(~outliers))
         if known.timed:
             since = known.clock.time_at(min(1 / 8, 1_000_000 / len(known)))
-            pushed = influence.pushed(
-                known.starts, known.columns, known.times, known.warmth > 0, since
-            )
-            known = known.keep(~pushed) if pushed.any() else known
+            surplus = pushed(known.starts, known.columns, known.times, known.warm, since)
+            known = known.without(surplus) if len(surplus) else known
         return known if known.liked.any() else self
 
     def without_times(self) -> "Interactions":

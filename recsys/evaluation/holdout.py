@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from recsys.compute.arrays import Flags, Ints, Seconds, among_rows, ranges
 from recsys.compute.kernels import kernel
-from recsys.dataset.influence import influence
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData
 from recsys.ranking.request import Exclusions
@@ -146,10 +145,11 @@ def _by_time(ratings: Interactions, cut: int, random: np.random.Generator) -> Ho
     scattered[entries] = (random.random(len(entries)) < TASTE_SHARE) & ~later[entries]
     # A crowd is held out only as far as it counts, or it would decide every weight and metric.
     held = np.flatnonzero(later | scattered)
-    crowd = influence(ratings.starts, ratings.times, of_accounts=False)[held]
+    crowd = ratings.crowds.shares(
+        np.searchsorted(ratings.starts, held, "right") - 1, ratings.times[held]
+    )
     surplus = held[random.random(len(held)) >= crowd]
     if len(surplus) > len(held) / 100:
-        kept = np.ones(len(ratings), bool)
-        kept[surplus] = False
-        ratings, later, scattered = ratings.keep(kept), later[kept], scattered[kept]
+        ratings = ratings.without(surplus)
+        later, scattered = np.delete(later, surplus), np.delete(scattered, surplus)
     return HoldOut(ratings, ratings.keep(~(later | scattered)), later, scattered, "time")

@@ -23,6 +23,8 @@ def calibrate(wishes: Rows, members: Rows, categories: int, items: Ints, scores:
     totals, placed = np.empty(items.shape[1], np.float32), np.empty(items.shape[1], np.bool_)
     for user in range(len(items)):
         wanted = wishes[1][wishes[0][user] : wishes[0][user + 1]]
+        if len(wanted) == 0:
+            continue
         placed[:], held[wanted], ceiling = scores[user] == -np.inf, 0, np.float32(np.inf)
         for place in range(PLACES + 1):
             changed = place == 0

@@ -16,10 +16,11 @@ from recsys.models.contract import Indexed, Input
 from recsys.search.shortlist import NO_ITEM, Excluded
 from recsys.search.sums import Sums, rows_of
 
-FAVOURITES = 100  # of each category
+FAVOURITES = 60  # of each category
 RECENT_RATINGS = 100
 DOUBT = 0.75  # standard errors that are taken off a count
 OUTWEIGH = 5  # dislikes for each like
+SLIGHT = 0.15  # a smaller wish would hardly move an item
 HALF_LIFE = 30  # of a rating, in steps back from the user's last
 
 
@@ -58,6 +59,7 @@ class Categories(Indexed):
         wishes, scores = self.embed(history), scores.copy()
         usual = self.usual[wishes.indices] / 2 * (wishes.data > 0)
         wishes.data = np.where(usual > 0, (wishes.data - usual).clip(0) / (1 - usual), wishes.data)
+        wishes.data[np.abs(wishes.data) < SLIGHT] = 0
         wishes.eliminate_zeros()
         calibrate(rows_of(wishes), rows_of(self.members), len(self.usual), items, scores)
         return scores

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from recsys.compute.blocks import entry_blocks
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import MOMENTS, Input
 from recsys.models.popular import ItemScores
@@ -24,7 +25,8 @@ class Disliked:
     """The mean warmth of its ratings, where that is below 0."""
 
     def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
-        totals = ratings.per_item(ratings.warmth)
+        blocks = map(ratings.rows, entry_blocks(ratings.starts, 1 << 18))
+        totals: Any = sum(block.per_item(block.warmth) for block in blocks)
         return ItemScores((totals.clip(max=0) / (ratings.rating_counts + 2)).astype(np.float32))
 
 

@@ -53,9 +53,7 @@ class Chain(Indexed):
         return history.newest(round(5 * self.half_life))
 
     def _weights(self, last: Interactions) -> Floats:
-        return np.asarray(
-            (last.warmth > 0) * 0.5 ** (last.steps_back() / self.half_life), np.float32
-        )
+        return np.asarray(last.warm * 0.5 ** (last.steps_back() / self.half_life), np.float32)
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class NextItem:
         recency = (0.2 + 0.5 ** (clock.ages(timed.times) / 0.15)).astype(np.float32)
         recency *= np.sqrt(ratings.influence[kept])
         totals, usual = timed.per_item(recency), recency.mean()
-        welcome = (timed.per_item(recency * (timed.warmth > 0)) + 2 * usual) / (totals + 2 * usual)
+        welcome = (timed.per_item(recency * timed.warm) + 2 * usual) / (totals + 2 * usual)
         leaving = ((totals + 10 * usual) ** -0.7).astype(np.float32)
         arriving = ((totals + 10 * usual) ** -0.3 * welcome).astype(np.float32)
         numbered = np.arange(len(timed), dtype=np.int32), timed.columns, timed.starts

@@ -22,7 +22,7 @@ class Selling:
     def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
         log = ratings.log
         counted = _first_of_day(log.starts, log.columns, log.times, log.liked, len(log.items))
-        return faded_sums(log, counted * log.influence, self.half_life)
+        return faded_sums(log, counted, self.half_life)
 
 
 @kernel

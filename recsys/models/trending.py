@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from recsys.compute.arrays import Doubles, Floats, Ints, Seconds
+from recsys.compute.arrays import Doubles, Flags, Floats, Ints, Seconds
 from recsys.compute.kernels import kernel
-from recsys.dataset.influence import DAY, first_times
+from recsys.dataset.influence import DAY
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Input, has_times
 from recsys.models.popular import ItemScores
@@ -23,35 +23,43 @@ class Trending:
     of_regulars: bool = False  # leaves out each account's first day
 
     def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
-        counted = (ratings.warmth > 0 if self.lukewarm_too else ratings.liked) * ratings.influence
-        if self.of_regulars:
-            firsts = first_times(ratings.log.starts, ratings.log.times)
-            counted *= ratings.times > ratings.per_entry(firsts + DAY)
-        return faded_sums(ratings, counted, self.half_life)
+        counted = ratings.warm if self.lukewarm_too else ratings.liked
+        after = ratings.log.crowds.firsts + DAY if self.of_regulars else None
+        return faded_sums(ratings, counted, self.half_life, after)
 
 
-def faded_sums(ratings: Interactions, counted: Floats, half_life: float) -> ItemScores:
-    """For each item, the sum of what its entries count, each halved for every `half_life`."""
+def faded_sums(
+    ratings: Interactions, counted: Flags, half_life: float, after: Seconds | None = None
+) -> ItemScores:
+    """For each item, the influence of its counted entries, halved for every `half_life` of age.
+
+    Each user's entries count only from their time in `after`.
+    """
     clock, scores = ratings.clock, np.zeros(len(ratings.items))
     # Weights come from a table over the last twelve half-lives; older ones are as good as 0.
     first, last = clock.time_at(12 * half_life), clock.time_at(0)
     moments = np.linspace(first, last, min(last - first, 1 << 16) + 1)
     weights = 0.5 ** (clock.ages(moments) / half_life)
-    _add_weights(ratings.columns, ratings.times, counted, first, last, weights, scores)
+    since = np.full(len(ratings.users), first, np.uint32)
+    since = since if after is None else np.maximum(since, after)
+    entries = ratings.starts, ratings.columns, ratings.times, counted, ratings.influence
+    _add_weights(*entries, since, first, last, weights, scores)
     return ItemScores(scores.astype(np.float32))
 
 
 @kernel
 def _add_weights(
-    columns: Ints, times: Seconds, counted: Floats, first: int, last: int, weights: Doubles,
-    scores: Doubles,
+    starts: Ints, columns: Ints, times: Seconds, counted: Flags, influence: Floats, since: Seconds,
+    first: int, last: int, weights: Doubles, scores: Doubles,
 ) -> None:  # fmt: skip
     """`weights` are for evenly spaced times from `first` to `last`."""
     per_second = (len(weights) - 1) / max(last - first, 1)
-    for k in range(len(columns)):
-        if times[k] >= first:
+    for user in range(len(since)):
+        k = starts[user + 1] - 1
+        while k >= starts[user] and times[k] >= since[user]:
             place = min(int((times[k] - first) * per_second), len(weights) - 1)
-            scores[columns[k]] += counted[k] * weights[place]
+            scores[columns[k]] += counted[k] * influence[k] * weights[place]
+            k -= 1
 
 
 _trend = partial(Input, reason="trending", personal=False, fashion=True, needs=has_times)

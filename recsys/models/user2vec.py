@@ -26,6 +26,8 @@ from recsys.search.sums import Sums
 if TYPE_CHECKING:
     from recsys.search.neighbours import Neighbours
 
+DECIDED = 0.5  # a rating with less warmth, or less coldness, is not worth summing
+
 
 @dataclass(frozen=True)
 class Neighbourhoods:
@@ -161,13 +163,13 @@ class User2Vec(SkipGram):
 
         pool = ratings.rows(np.sort(active[: self.pool]))
         folded = unit(sentences_of(pool) @ centroids)
-        centre = _centre(folded)
+        centre, decided = _centre(folded), pool.keep(np.abs(pool.warmth) >= DECIDED)
         return Pool(
             neighbours=self.neighbours,
             centroids=centroids,
             centre=centre,
             known=KnownUsers.of(pool),
-            ratings=pool.matrix(pool.warmth),
+            ratings=decided.matrix(decided.warmth),
             folded=_centred(folded, centre),
             trained=trained if everybody and len(active) <= self.pool else None,
             sample=sample.users,

@@ -82,7 +82,7 @@ def _search(
         work = _add(query, user, table, totals)
         for item in own:
             totals[item] = empty[item]
-        if 8 * work > len(totals):  # a pass over all items is faster than finding the touched
+        if 16 * work > len(totals):  # a pass over all items is faster than finding the touched
             offer_all(totals, labels, best, best_scores, room)
             for item in range(len(totals)):
                 totals[item] = empty[item]

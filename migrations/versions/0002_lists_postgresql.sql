@@ -127,3 +127,5 @@ BEGIN
     FROM (SELECT * FROM own UNION ALL SELECT *, NULL FROM more) AS entries
     ORDER BY 2;
 END $$;
+
+COMMENT ON COLUMN dashboard_users.ratings IS 'Their number of ratings and events.';

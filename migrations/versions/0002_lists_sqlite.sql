@@ -110,3 +110,8 @@ FROM (
       AND similar_item_id NOT IN (SELECT item_id FROM blocked_items)
 )
 WHERE rank <= (SELECT similar_n FROM recsys_state);
+
+-- These are made again for both databases.
+DROP VIEW dashboard_users;
+
+DROP VIEW dashboard_user_likes;

@@ -25,6 +25,7 @@ WORDS = {
         "bytes": "bytea",
         "double": "double precision",
         "clustered": "",
+        "or_replace": "OR REPLACE",
     },
     "sqlite": {
         "time": "text",
@@ -33,6 +34,7 @@ WORDS = {
         "bytes": "blob",
         "double": "double",
         "clustered": "WITHOUT ROWID",
+        "or_replace": "",  # so the view must have been dropped
     },
 }
 SQLITE_IDS = {"integer": "bigint", "bigint": "bigint", "text": "text", "uuid": "text"}
@@ -41,7 +43,7 @@ RELATIONS = sa.text("""
     WHERE relnamespace = quote_ident(current_schema())::regnamespace
 """)
 # Only GRANT … ON ALL TABLES reaches the internal change_queue. A role that has it, such as the
-# one that runs `status`, needs it on the new tables too.
+# one that runs `status`, needs it on the new tables too. To dump them, it must read sequences.
 INHERITED_GRANTS = sa.text("""
     SELECT format(
         'GRANT %s ON %s TO %s',
@@ -49,7 +51,8 @@ INHERITED_GRANTS = sa.text("""
     )
     FROM pg_class AS queue, aclexplode(queue.relacl), pg_class AS new
     WHERE queue.oid = 'change_queue'::regclass AND new.relnamespace = queue.relnamespace
-      AND new.relkind IN ('r', 'v') AND new.oid <> ALL (CAST(:old AS oid[]))
+      AND (new.relkind IN ('r', 'v') OR new.relkind = 'S' AND privilege_type = 'SELECT')
+      AND new.oid <> ALL (CAST(:old AS oid[]))
 """)
 
 

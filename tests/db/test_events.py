@@ -17,6 +17,7 @@ from recsys.db.store import open_store
 from tests.faults.test_neighbour import as_new_role
 from tests.faults.tiny import TRAIN, table_names
 from tests.sites import postgres_only
+from tests.test_docs import blocks
 
 COLUMNS = "user_id", "item_id", "kind", "happened_at", "session_id", "quantity"
 
@@ -234,12 +235,19 @@ def test_buy_again_is_made_whole_after_blocks_and_goes_back_with_a_rollback(site
     site.run("refresh")
     assert 29 in again(site, 99)
 
+    row, order = (query for query in blocks("docs/sql.md", "sql") if "With events" in query)
+    site.sql("DELETE FROM blocked_items")
+    site.sql(order)
+    site.run("refresh")
+    assert site.sql(row) == [(1, 7, None)]
+
 
 def test_a_guests_row_makes_the_user_of_its_session_wait_for_a_list(trained):
     add(trained, (7001, 1, "purchase", day(1), "visit"))
     assert trained.json("refresh")["users"] == 1
     shown = trained.json("show", 7001)
     assert [row["item_id"] for row in shown["likes"]] == [1] and shown["recommendations"]
+    assert trained.column("SELECT item_id FROM dashboard_user_likes WHERE user_id = 7001") == [1]
     add(trained, (None, 2, "view", day(1), "a stranger's"))
     assert trained.json("status")["users_waiting"] == 0
     add(trained, (None, 2, "view", day(1), "visit"))

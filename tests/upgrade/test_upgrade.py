@@ -129,6 +129,7 @@ def test_a_role_that_could_run_status_still_can_and_a_reader_gains_nothing(relea
     monitor = as_new_role(released, *grants)
     released.run("migrate")
     assert monitor.json("status")["users_waiting"] >= 1
+    assert monitor.sql("SELECT last_value FROM events_event_id_seq")  # as pg_dump does
     readable = "SELECT table_name FROM information_schema.table_privileges WHERE grantee = ?"
     assert sorted(released.column(readable, READER)) == ["recommendations", "similar_items"]
 

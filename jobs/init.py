@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 def init(
     job: Job,
     tables: Annotated[
-        list[str] | None, typer.Argument(help="Your tables of ratings, purchases or views.")
+        list[str] | None,
+        typer.Argument(help="Your tables of ratings, orders, order lines or views."),
     ] = None,
     items: Annotated[str | None, typer.Option(metavar="TABLE", help="Your table of items.")] = None,
     source: Annotated[
@@ -38,7 +39,8 @@ def summary(done: "Initialised") -> Iterator[str]:
     yield f"Wrote {done.path}."
     for table, columns in done.columns.items():
         roles = (f"{key.removesuffix('_column')} is {name}" for key, name in columns.items())
-        yield f"{table}: {', '.join(roles) or 'no column was recognised'}."
+        kind = f" Each row is a {done.kinds[table]}." if table in done.kinds else ""
+        yield f"{table}: {', '.join(roles) or 'no column was recognised'}.{kind}"
     if done.password_left_out:
         yield (
             "The file holds no password. Put it in ~/.pgpass, or the whole URL in RECSYS_DB"

@@ -17,6 +17,7 @@ MOST_SHARE = 0.01  # of a table's rows
 MOST_IN_A_SMALL_TABLE = 10  # and at most a quarter of it
 MOST_ATTEMPTS = 50  # Some rules name one bad value at a time.
 DETAILS = "title", "year", "categories"  # An item with a bad one is listed without it.
+WORDS = "kind", "status", "payment"  # An unknown one is no slip, and always stops the mirror.
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class _Cells(Cells):
     """Its refusals carry the values that they refuse."""
 
     def refusal(self, role: str, row: int, problem: str) -> BadData:
-        return _Refusal(super().refusal(role, row, problem), role, self.table[role].slice(row, 1))
+        error = super().refusal(role, row, problem)
+        return error if role in WORDS else _Refusal(error, role, self.table[role].slice(row, 1))
 
     def refuse_any(self, role: str, bad: pa.ChunkedArray, problem: str) -> None:
         if pc.any(bad).as_py():

@@ -1,10 +1,13 @@
 """What makes a mirror stop, because its source looks broken."""
 
 from collections.abc import Mapping
+from itertools import combinations
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.data.cells import as_text, quote
+from recsys.dataset.coded import decoded
 from recsys.db.transaction import Transaction
 from recsys.errors import BadData, BadSettings
 from recsys.mirroring.progress import Progress
@@ -13,6 +16,7 @@ from recsys.settings.source import SourceSettings
 
 LEAST_SHARE = 2 / 3  # of its rows, that a source may keep from one mirror to the next
 FEW_ROWS = 10  # a smaller loss says nothing
+SAMPLED_EVENTS = 50_000
 FORCE = "If that is right, accept it once with `recsys load --force`."
 
 
@@ -30,9 +34,28 @@ def check_sizes(
             raise BadData(f"{now.origin} shrank from {had:,} to {has:,} rows. {FORCE}")
 
 
-def check_any_rating(snapshot: Snapshot) -> None:
-    if snapshot.ratings and not any(len(part.values) for part in snapshot.ratings):
-        raise BadData(f"No table under source.ratings has a row with both ids. {FORCE}")
+def check_any_row(snapshot: Snapshot) -> None:
+    sizes = [len(p.values) for p in snapshot.ratings] + [len(p.shown) for p in snapshot.events]
+    if sizes and not any(sizes):
+        keys = (f"source.{name}" for name in ("ratings", "events") if getattr(snapshot, name))
+        raise BadData(f"No table under {' or '.join(keys)} has a row with both ids. {FORCE}")
+
+
+def check_sessions(snapshot: Snapshot) -> None:
+    """Order 17 and visit 17 would be one session, and one person's rows would count for another."""
+    owners = []
+    for part in snapshot.events if len(snapshot.events) > 1 else ():
+        rows = decoded(part.rows.select(["session_id", "user_id"])[:SAMPLED_EVENTS]).drop_null()
+        texts = (as_text(column).to_pylist() for column in rows.columns)
+        owners.append(dict(zip(*texts, strict=True)))
+    for these, those in combinations(owners, 2):
+        shared = these.keys() & those.keys()
+        clashes = [session for session in shared if these[session] != those[session]]
+        if len(clashes) >= max(FEW_ROWS, len(shared) / 2):
+            raise BadData(
+                f"Two tables of source.events give {quote(min(clashes))} and other sessions to"
+                " different users. Tell them apart in a query, as with 'order ' || id."
+            )
 
 
 def check_kept(what: str, before: int, now: int) -> None:
@@ -50,7 +73,7 @@ def check_overlap(rated: pa.Array, catalogue: Mapping[str, pa.Table]) -> None:
         ids = catalogue[key]["item_id"]
         if min(len(ids), len(rated)) >= FEW_ROWS and not pc.any(pc.is_in(ids, rated)).as_py():
             raise BadData(
-                f"No item of {key} has a rating. Name the column that the ratings refer to in"
+                f"No item of {key} has a rating or an event. Name the column that they refer to in"
                 f" {key}.item_column."
             )
 

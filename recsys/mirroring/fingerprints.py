@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from recsys.compute.blocks import map_blocks, row_blocks
+from recsys.data.event_matching import mixed
 
 Numbers: TypeAlias = NDArray[np.integer]
 Entries: TypeAlias = NDArray[np.uint64]
@@ -79,7 +80,7 @@ def entries_of(codes: Numbers, ratings: pa.Table) -> Entries:
     def of_block(block: slice) -> Entries:
         rating = ratings["rating"][block].fill_null(np.inf).to_numpy().view(np.uint64)
         time = ratings["rated_at"][block].cast(pa.int64()).fill_null(-(2**63)).to_numpy()
-        digest = _mixed(_mixed(rating) + time.view(np.uint64))
+        digest = mixed(mixed(rating) + time.view(np.uint64))
         return np.asarray((codes[block].astype(np.uint64) << 32) | (digest >> 32), np.uint64)
 
     parts = map_blocks(of_block, row_blocks(len(codes), ROWS_AT_ONCE))
@@ -146,10 +147,3 @@ def _odd_runs(same: NDArray[np.bool_], count: int) -> Numbers:
     """The start of each run of odd length. `same` says which places repeat the one before."""
     starts = np.flatnonzero(np.r_[True, ~same][:count])
     return starts.compress(np.diff(starts, append=count) % 2)
-
-
-def _mixed(bits: Entries) -> Entries:
-    """The finaliser of SplitMix64: each bit of the input reaches each bit of the result."""
-    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(bits ^ (bits >> 31), np.uint64)

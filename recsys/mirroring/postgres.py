@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from recsys.db.database import Database, Locked
 from recsys.errors import BadData, BadSettings, NotAllowed, RecsysError
-from recsys.mirroring.source import Mark, Relation, Source, quoted
+from recsys.mirroring.source import Link, Mark, Relation, Source, quoted
 from recsys.settings.section import IdType
 
 if TYPE_CHECKING:
@@ -34,6 +34,14 @@ GRANTS = """
     FROM pg_attribute
     WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped
     ORDER BY attnum
+"""
+LINKS = """
+    SELECT own.attname, confrelid::regclass::text, theirs.attname
+    FROM pg_constraint
+    JOIN pg_attribute AS own ON (own.attrelid, own.attnum) = (conrelid, conkey[1])
+    JOIN pg_attribute AS theirs ON (theirs.attrelid, theirs.attnum) = (confrelid, confkey[1])
+    WHERE conrelid = %s::regclass AND contype = 'f' AND cardinality(conkey) = 1
+    ORDER BY own.attnum, pg_constraint.oid
 """
 # The tables that this transaction has read, whose entry in its snapshot is no longer the true one.
 REPLACED = """
@@ -63,6 +71,12 @@ class PostgresSource(Source):
         it is first read, looks empty. No lock can be taken earlier, for a query or a view."""
         if replaced := self.driver.execute(REPLACED).fetchone():
             raise Locked(f"{replaced[0]} is truncated or replaced whenever it is read. Try later.")
+
+    def name_of(self, table: Relation) -> str:
+        return str(self.driver.execute("SELECT %s::regclass::text", [table.sql]).fetchone()[0])
+
+    def links(self, table: str) -> list[Link]:
+        return [Link(*row) for row in self.driver.execute(LINKS, [table])]
 
     def _grants(self, table: str) -> tuple[list[str], list[str]]:
         granted = dict(self.driver.execute(GRANTS, [table]).fetchall())

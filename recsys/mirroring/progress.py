@@ -68,9 +68,10 @@ def tables_in_doubt(tx: Transaction) -> list[str]:
 
 
 def sections(source: SourceSettings) -> Iterator[tuple[str, SourceTable]]:
-    """Each with its key in the settings, ratings first."""
-    for number, ratings in enumerate(source.ratings, 1):
-        yield f"source.ratings{f'[{number}]' if len(source.ratings) > 1 else ''}", ratings
+    """Each with its key in the settings, ratings and events first."""
+    for name, logs in (("ratings", source.ratings), ("events", source.events)):
+        for number, log in enumerate(logs, 1):
+            yield f"source.{name}{f'[{number}]' if len(logs) > 1 else ''}", log
     for name in ("items", "categories", "blocked"):
         if given := getattr(source, name):
             yield f"source.{name}", given

@@ -7,9 +7,10 @@ from functools import partial
 
 import pyarrow as pa
 
-from recsys.data.account import Understood, understood
+from recsys.data.account import Understood, distinct_ids, understood
 from recsys.data.cells import Cells, as_text
 from recsys.data.doubts import check_markers
+from recsys.data.events import Events, events_from
 from recsys.data.ids import infer_id_type
 from recsys.errors import BadData
 from recsys.mirroring import source_columns, source_rows
@@ -26,6 +27,8 @@ from recsys.settings.section import IdType
 from recsys.settings.source import (
     BlockedTable,
     CategoriesTable,
+    EventsTable,
+    LogTable,
     RatingsTable,
     SourceSettings,
     SourceTable,
@@ -44,10 +47,11 @@ class Described:
     @property
     def name(self) -> str:
         """Under which its progress is kept, however the settings are reordered."""
-        if not isinstance(self.given, RatingsTable):
+        if not isinstance(self.given, LogTable):
             return self.key
-        rows = self.relation.select(), self.columns["user_id"], self.columns["item_id"]
-        return f"{self.given.table or 'query'} {digest(*rows)}"
+        rows = self.relation.select(), self.columns.get("user_id"), self.columns["item_id"]
+        of_events = ["events"] * isinstance(self.given, EventsTable)
+        return f"{self.given.table or 'query'} {digest(*rows, *of_events)}"
 
     @property
     def newest_column(self) -> str | None:
@@ -71,6 +75,7 @@ class Described:
 @dataclass
 class Snapshot:
     ratings: list[SourceRatings] = field(default_factory=list)
+    events: list[Events] = field(default_factory=list)
     catalogue: dict[str, pa.Table] = field(default_factory=dict)  # by its key in the settings
     progress: dict[str, Progress] = field(default_factory=dict)
     bad_rows: list[BadRows] = field(default_factory=list)
@@ -79,10 +84,15 @@ class Snapshot:
     inputs: list[Understood] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # about tables that were mirrored before
 
+    def used_items(self) -> list[pa.ChunkedArray]:
+        """The distinct ones of each source of ratings or events."""
+        of_events = (pa.chunked_array([distinct_ids(p.rows["item_id"])]) for p in self.events)
+        return [*(part.items.distinct for part in self.ratings), *of_events]
+
     def id_types(self) -> tuple[IdType, IdType]:
         users = [part.users.distinct for part in self.ratings]
-        items = [part.items.distinct for part in self.ratings]
-        items = items or [rows["item_id"] for rows in self.catalogue.values()]
+        users += [part.rows["user_id"] for part in self.events]
+        items = self.used_items() or [rows["item_id"] for rows in self.catalogue.values()]
         return (
             self.declared.get("user_id") or infer_id_type(*users),
             self.declared.get("item_id") or infer_id_type(*items),
@@ -171,8 +181,8 @@ def _describe(
 
 
 def declared_id_types(source: Source, tables: list[Described]) -> dict[str, IdType]:
-    """The narrowest type that holds the ids of every source of ratings."""
-    rated = [table for table in tables if isinstance(table.given, RatingsTable)] or tables
+    """The narrowest type that holds the ids of every source of ratings or events."""
+    rated = [table for table in tables if isinstance(table.given, LogTable)] or tables
     declared: dict[str, IdType] = {}
     for role in ("user_id", "item_id"):
         found = [source.id_type(t.relation, t.columns[role]) for t in rated if role in t.columns]
@@ -186,11 +196,11 @@ def _check_columns(source: Source, table: Described, snapshot: Snapshot) -> None
     given, relation = table.given, table.relation
     source_columns.check_new_columns(given, relation, table.columns, table.key)
     rated: set[str] = set()
-    if isinstance(given, RatingsTable):
+    if isinstance(given, LogTable):
         sample = source.sample(relation, SAMPLED_RATINGS)
     elif given.item_column is None and not isinstance(given, CategoriesTable):
         sample = source.sample(relation, SAMPLED_ITEMS)
-        rated = {id for p in snapshot.ratings for id in as_text(p.items.distinct).to_pylist()}
+        rated = {id for ids in snapshot.used_items() for id in as_text(ids).to_pylist()}
     else:
         return
     source_columns.check_columns(given, sample, table.columns, rated, relation.name, table.key)
@@ -210,6 +220,8 @@ def _read(
     with source_columns.advice_for(table.key):
         if isinstance(given, RatingsTable):
             rows, bad, mark = _take_ratings(cells, given, settings.files, into, known)
+        elif isinstance(given, EventsTable):
+            rows, bad, mark = _take_events(cells, given, settings, into, known)
         else:
             as_items = partial(source_rows.items_of, given=given, settings=settings.files)
             rows, _, bad = without_bad_rows(as_items, cells)
@@ -219,7 +231,7 @@ def _read(
     count, left_out = len(rows), bad.count
     if isinstance(given, BlockedTable) and given.where:  # A delivery may unblock them all.
         count = source.count(replace(relation, where="true"))
-    elif known and isinstance(given, RatingsTable):
+    elif known and isinstance(given, LogTable):
         count, left_out = known.row_count, max(left_out, known.left_out)
         mark = known.newest if mark is None else mark
     now = Progress(count, relation.name, left_out, table.newest_column, mark, None, table.layout)
@@ -241,6 +253,18 @@ def _take_ratings(
     rows = ratings.values.append_column("user_id", ratings.users.as_column())
     rows = rows.append_column("item_id", ratings.items.as_column())
     return rows, bad, source_rows.newest_mark(cells, rows["rated_at"], files)
+
+
+def _take_events(
+    cells: Cells, given: EventsTable, settings: Settings, into: Snapshot, known: Progress | None
+) -> tuple[pa.Table, BadRows, Mark | None]:
+    files = settings.files.model_copy(update={"kind": given.kind})
+    as_events = partial(events_from, settings=files, meanings=settings.events.kinds)
+    events, cells, bad = without_bad_rows(as_events, cells, known.row_count if known else 0)
+    into.events.append(events)
+    rows = events.shown
+    times = rows["rated_at"] if "rated_at" in cells.headers else pa.nulls(len(rows), pa.int64())
+    return rows, bad, source_rows.newest_mark(cells, times, files)
 
 
 def _cells(source: Source, relation: Relation, columns: dict[str, str], into: Snapshot) -> Cells:

@@ -40,6 +40,15 @@ class Relation:
         return f"SELECT {columns} FROM {self.sql} WHERE {self.where}"
 
 
+@dataclass(frozen=True)
+class Link:
+    """A foreign key of one column."""
+
+    column: str
+    table: str  # as `Source.name_of` gives it
+    key: str
+
+
 class Source(ABC):
     literal_function: str  # which spells a value as SQL
 
@@ -139,6 +148,14 @@ class Source(ABC):
     def _grants(self, table: str) -> tuple[list[str], list[str]]:
         """The columns that the role may read, and the others, where a database has such."""
         return [], []
+
+    @abstractmethod
+    def name_of(self, table: Relation) -> str:
+        """The same however the settings spell it."""
+
+    @abstractmethod
+    def links(self, table: str) -> list[Link]:
+        """`table` is as `name_of` gives it."""
 
     @abstractmethod
     def _digest(self, relation: Relation, columns: Sequence[str]) -> str: ...

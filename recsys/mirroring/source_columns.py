@@ -12,9 +12,9 @@ from recsys.data.roles import (
     CATALOGUE_ID,
     CATEGORIES,
     CLOCK,
+    EVENTS,
     ITEM,
     ITEMS,
-    RATING,
     RATINGS,
     Role,
     Roles,
@@ -24,6 +24,7 @@ from recsys.mirroring.source import Relation
 from recsys.settings.source import (
     BlockedTable,
     CategoriesTable,
+    EventsTable,
     ItemsTable,
     RatingsTable,
     SourceTable,
@@ -32,9 +33,12 @@ from recsys.settings.source import (
 _UPDATED = Role(
     "updated_at", "updated_column", ("(last)?(updated|modified|changed|edited)(at|on)?",)
 )
+# Without these, a row would mean something else.
+_TELLING = ("user_id", "rating", "kind", "quantity", "status", "payment", "cancelled", "refunded")
 _ID = replace(CATALOGUE_ID, setting="item_column")
 ROLES: dict[type[SourceTable], Roles] = {
     RatingsTable: (*(role for role in RATINGS if role is not CLOCK), _UPDATED),
+    EventsTable: (*(role for role in EVENTS if role is not CLOCK), _UPDATED),
     ItemsTable: (_ID, *ITEMS[1:]),
     CategoriesTable: (
         ITEM,
@@ -70,7 +74,7 @@ def find_columns(
 
 def _check_grant(given: SourceTable, role: Role, relation: Relation, key: str) -> None:
     """A column without a grant is passed over, unless the rows would mean something else."""
-    needed = role.required or role is RATING or getattr(given, role.setting)
+    needed = role.required or role.name in _TELLING or getattr(given, role.setting)
     withheld = columns.matches(relation.withheld, role, given)
     if needed and withheld and not columns.matches(relation.columns, role, given):
         raise NotAllowed(

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.cells import Cells
-from recsys.data.ids import read_coded_ids
+from recsys.data.ids import read_coded_ids, with_ids
 from recsys.data.times import read_times
 from recsys.data.values import Counts, count_ratings, items_from, values_from
 from recsys.dataset.coded import Coded
@@ -30,7 +30,9 @@ class SourceRatings:
 
 
 def cells_of(rows: pa.Table, found: Mapping[str, str], origin: str) -> Cells:
-    """Without the rows that lack an id, as a guest's order does. There may be any number."""
+    """Without the rows that lack an id, as a guest's rating does. There may be any number."""
+    if "session_id" in found:
+        return with_ids(Cells(rows, dict(found), origin, "row", ()))[0]
     for role in {"user_id", "item_id"} & set(found):
         if rows[role].null_count:
             rows = rows.filter(rows[role].is_valid())

@@ -8,12 +8,20 @@ import sqlalchemy as sa
 
 from recsys.db.database import Database
 from recsys.errors import BadSettings, RecsysError
-from recsys.mirroring.source import Mark, Relation, Source, quoted
+from recsys.mirroring.source import Link, Mark, Relation, Source, quoted
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 ROWS_AT_ONCE = 1 << 13
+# A key that names no column refers to the primary key.
+LINKS = """
+    SELECT "from", lower("table"),
+           ifnull("to", (SELECT name FROM pragma_table_info("table") WHERE pk))
+    FROM pragma_foreign_key_list(?)
+    GROUP BY id HAVING count(*) = 1
+    ORDER BY id DESC
+"""
 
 
 class SqliteSource(Source):
@@ -30,6 +38,13 @@ class SqliteSource(Source):
             return super().sample(relation, rows)
         finally:
             self.driver.text_factory = str
+
+    def name_of(self, table: Relation) -> str:
+        name = table.sql[1:-1].replace('""', '"')
+        return str(self.driver.execute("SELECT lower(?)", [name]).fetchone()[0])
+
+    def links(self, table: str) -> list[Link]:
+        return [Link(*row) for row in self.driver.execute(LINKS, [table]) if all(row)]
 
     def _find(self, table: str) -> str | None:
         name = table[1:-1].replace('""', '"') if table[0] == table[-1] == '"' else table

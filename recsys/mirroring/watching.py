@@ -4,7 +4,7 @@ from recsys.db.store import Store
 from recsys.mirroring.opening import read_source
 from recsys.mirroring.progress import Progress, read_progress, sections, settings_digest
 from recsys.mirroring.source import Relation, Source
-from recsys.settings.source import RatingsTable, SourceTable
+from recsys.settings.source import LogTable, SourceTable
 
 
 def changed_sections(store: Store) -> set[str]:
@@ -31,8 +31,8 @@ def changed_sections(store: Store) -> set[str]:
 def watched(
     source: Source, given: SourceTable, relation: Relation, known: Progress, overlap: int
 ) -> Relation | None:
-    """The rows that `refresh` mirrors: the newest ratings, and all of any other section."""
-    if not isinstance(given, RatingsTable):
+    """The rows that `refresh` mirrors: the newest of a log, and all of any other section."""
+    if not isinstance(given, LogTable):
         return relation
     if known.newest_column is None:
         return None
@@ -44,6 +44,6 @@ def watched_digest(
 ) -> str | None:
     if not known.layout or not (rows := watched(source, given, relation, known, overlap)):
         return None
-    if known.newest_column and known.newest is None:  # These may be all the ratings.
+    if known.newest_column and known.newest is None:  # These may be all its rows.
         return str(source.count(rows))
     return source.digest(rows, sorted(set(known.layout.columns.values())))

@@ -7,14 +7,15 @@ from os import PathLike
 from pathlib import Path
 
 from recsys.db.addresses import with_full_path, without_password
-from recsys.errors import BadData, CannotWrite
+from recsys.errors import CannotWrite
 from recsys.mirroring.opening import read_source
-from recsys.mirroring.snapshot import SAMPLED_ITEMS, SAMPLED_RATINGS, Described, declared_id_types
+from recsys.mirroring.recognising import recognise
+from recsys.mirroring.snapshot import Described, declared_id_types
 from recsys.mirroring.source import Source
-from recsys.mirroring.source_columns import ROLES, check_columns, guess_columns
+from recsys.mirroring.source_columns import ROLES
 from recsys.settings import DEFAULT_FILE, Settings
 from recsys.settings.section import IdType
-from recsys.settings.source import ItemsTable, RatingsTable, SourceTable
+from recsys.settings.source import EventsTable
 
 HEAD = """\
 # Settings for recsys. A flag or a RECSYS_* variable overrides each.
@@ -39,6 +40,8 @@ EXAMPLES = {
     "[[source.ratings]]": 'table = "app.reviews"  # or query = "SELECT ..."\n'
     'user_column = "customer_id"\nitem_column = "product_id"\nrating_column = "stars"\n'
     'time_column = "created_at"',
+    "[[source.events]]": 'table = "app.page_views"\nkind = "view"  # or kind_column\n'
+    'user_column = "customer_id"\nitem_column = "product_id"\nsession_column = "visit_id"',
     "[source.items]": 'table = "app.products"\nitem_column = "id"\ntitle_column = "name"',
     "[source.categories]": 'table = "app.product_tags"\nitem_column = "product_id"\n'
     'category_column = "tag"',
@@ -58,6 +61,7 @@ class Initialised:
     to_fill_in: list[str]
     password_left_out: bool
     doubts: list[str]  # what will stop a load until a setting settles it
+    kinds: dict[str, str]  # of all the rows of each table of events that has no such column
 
 
 def init(
@@ -68,15 +72,18 @@ def init(
     source_db: str | None = None,
     path: str | PathLike[str] = DEFAULT_FILE,
 ) -> Initialised:
-    """`ratings` and `items` name tables in `source_db`, or else in the setting `db`."""
+    """`ratings` names tables of ratings or events, and `items` that of items.
+
+    They are in `source_db`, or else in the setting `db`.
+    """
     file = Path(path)
     if file.exists():
         raise CannotWrite(f"{file} exists. Edit it, or name another file with --config.")
-    named: list[SourceTable] = [RatingsTable(table=name) for name in ratings if name]
-    named += [ItemsTable(table=items)] if items else []
+    logs = list(filter(None, ratings))
+    named = bool(logs or items)
 
     def look(source: Source) -> tuple[list[Described], dict[str, str], dict[str, IdType]]:
-        tables, doubts = _recognised(source, named)
+        tables, doubts = recognise(source, logs, items)
         return tables, doubts, declared_id_types(source, tables)
 
     tables, doubts, id_types = read_source(settings, source_db, look) if named else ([], {}, {})
@@ -85,7 +92,7 @@ def init(
         "db", source_db and with_full_path(urls[source_db]), "postgresql://reader@host/app"
     )
     # Even the default: from another folder, `train` would mirror into a new file, and succeed.
-    state_db = bool(named) or "db" in settings.model_fields_set
+    state_db = named or "db" in settings.model_fields_set
     text = HEAD.format(
         db=_line("db", state_db and with_full_path(urls[settings.db]), settings.db),
         db_schema=_line(
@@ -105,6 +112,12 @@ def init(
     except OSError as error:
         raise CannotWrite(f"{file}: {error.strerror}.") from None
     found = {table.relation.name: _by_setting(table) for table in tables}
+    events = (table for table in tables if isinstance(table.given, EventsTable))
+    kinds = {
+        t.relation.name: vars(t.given)["kind"] or "purchase"
+        for t in events
+        if "kind" not in t.columns
+    }
     return Initialised(
         file,
         {name: {key: c for key, c in columns.items() if c} for name, columns in found.items()},
@@ -116,43 +129,26 @@ def init(
         ],
         any(url != shown for url, shown in urls.items()),
         list(doubts.values()),
+        kinds,
     )
-
-
-def _recognised(
-    source: Source, named: Sequence[SourceTable]
-) -> tuple[list[Described], dict[str, str]]:
-    """The tables, ratings first, and for some of them what their columns leave in doubt."""
-    tables, doubts = [], {}
-    rated: set[str] = set()
-    for given in named:
-        relation = source.describe(given, "its name, and --db or --source")
-        ratings = isinstance(given, RatingsTable)
-        sample = source.sample(relation, SAMPLED_RATINGS if ratings else SAMPLED_ITEMS)
-        found = guess_columns(given, sample, rated)
-        tables.append(Described("", given, relation, found))
-        if ratings and {"user_id", "item_id"} <= set(found):
-            rated.update(filter(None, sample[found["item_id"]]))
-            try:
-                check_columns(given, sample, found, (), relation.name, "source.ratings")
-            except BadData as doubt:
-                doubts[relation.name] = str(doubt)
-    return tables, doubts
 
 
 def _by_setting(table: Described) -> dict[str, str | None]:
     """None stands for a column that the user has to name."""
     roles = ROLES[type(table.given)]
-    return {r.setting: table.columns.get(r.name, None if r.required else "") for r in roles}
+    columns = {r.setting: table.columns.get(r.name, None if r.required else "") for r in roles}
+    if not isinstance(table.given, EventsTable):
+        return columns
+    if not columns["user_column"] and not columns["session_column"]:
+        columns["user_column"] = None
+    return {key: name for key, name in columns.items() if name != "" or key in IF_EMPTY}
 
 
 def _sections(tables: list[Described], doubts: dict[str, str]) -> Iterator[str]:
-    headings = {RatingsTable: "[[source.ratings]]", ItemsTable: "[source.items]"}
     for heading, example in EXAMPLES.items():
-        given = [table for table in tables if headings.get(type(table.given)) == heading]
+        given = [table for table in tables if table.key == heading.strip("[]")]
         for table in given:
-            names = _string(", ".join(table.relation.columns))[1:-1]
-            lines = [heading, f"table = {_string(table.relation.name)}  # {names}"]
+            lines = [heading, *_rows_of(table)]
             if doubt := doubts.get(table.relation.name, ""):
                 lines.append(f"# To settle: {' '.join(doubt.split())}")
             for key, column in _by_setting(table).items():
@@ -164,6 +160,18 @@ def _sections(tables: list[Described], doubts: dict[str, str]) -> Iterator[str]:
             yield "\n".join(lines) + "\n"
         if not given:
             yield _commented(f"{heading}\n{example}") + "\n"
+
+
+def _rows_of(table: Described) -> Iterator[str]:
+    """The settings that say which rows a section has, and of what kind."""
+    if query := table.given.query:
+        plain = "'''" not in query and query.replace("\n", "").isprintable()
+        yield f"query = '''\n{query}\n'''" if plain else f"query = {_string(query)}"
+    else:
+        names = _string(", ".join(table.relation.columns))[1:-1]
+        yield f"table = {_string(table.relation.name)}  # {names}"
+    if isinstance(table.given, EventsTable) and table.given.kind:
+        yield f'kind = "{table.given.kind}"  # of every row'
 
 
 def _line(key: str, value: str | bool | None, example: str) -> str:

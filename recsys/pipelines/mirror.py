@@ -5,7 +5,11 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Mapping
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from recsys.compute.blocks import threads
+from recsys.data.ids import as_id_type
 from recsys.db.leases import Lease
 from recsys.db.state import Settled
 from recsys.db.store import Store, has_schema, loading, open_store
@@ -14,6 +18,7 @@ from recsys.errors import BadData, BadSettings, NotAllowed
 from recsys.mirroring import catalogue, checks, progress, reconciling
 from recsys.mirroring.progress import Progress
 from recsys.mirroring.snapshot import Snapshot, read_watched, read_whole
+from recsys.pipelines.intake.events import ASSUMED, EventsWritten, bring_events
 from recsys.pipelines.intake.settling import on_one_scale, settle_source_scale
 from recsys.pipelines.intake.transaction import (
     Loaded,
@@ -70,18 +75,23 @@ def before_train(lease: Lease, force: bool) -> None:
 
 
 def before_refresh(store: Store, changed: Collection[str]) -> None:
-    """Of the sections with these keys. A fault in the ratings does not hold up the rest."""
-    ratings = {key for key in changed if key.startswith("source.ratings")}
-    others = set(changed) - ratings
+    """Of the sections with these keys. A fault in ratings or events does not hold up the rest."""
+    ratings, events = (
+        {key for key in changed if key.startswith(f"source.{name}")}
+        for name in ("ratings", "events")
+    )
+    others = set(changed) - ratings - events
     if others - {"source.blocked"}:  # These three fill each other's tables.
         others = {"source.items", "source.categories", "source.blocked"}
+    faults = []
     with nothing_loaded(), threads(store.settings.threads):
-        try:
-            _mirror_watched(store, ratings)
-        except (BadData, BadSettings, NotAllowed):
-            _mirror_watched(store, others)
-            raise
-        _mirror_watched(store, others)
+        for keys in (ratings, events, others):
+            try:
+                _mirror_watched(store, keys)
+            except (BadData, BadSettings, NotAllowed) as fault:
+                faults.append(fault)
+        if faults:
+            raise faults[0]
 
 
 def _mirror(
@@ -94,9 +104,10 @@ def _mirror(
             log.warning("In doubt, and mirrored as before: %s", doubt)
         with loading(settings, snapshot.id_types, manner.dry_run) as (tx, created):
             checks.check_id_types(tx, snapshot)
+            checks.check_sessions(snapshot)
             if not manner.force:
                 checks.check_sizes(snapshot, progress.read_progress(tx), settings.source)
-                checks.check_any_rating(snapshot)
+                checks.check_any_row(snapshot)
             with stage("Mirroring"):
                 loaded = _write(tx, snapshot, created, manner)
             if lease:  # a job that froze since it read the source must not bring in old news
@@ -108,12 +119,16 @@ def _write(tx: Transaction, snapshot: Snapshot, created: bool, manner: Manner) -
     known, stored = tx.erasure.tombstones(), Counter if manner.replace else tx.inputs.rating_counts
     settled = settle_source_scale(snapshot.ratings, tx.settings, tx.state.scale(), stored)
     tables = {key: in_id_types(tx, rows) for key, rows in snapshot.catalogue.items()}
-    given, tally, counts = None, None, (0, 0, 0)
+    given = tally = None
+    duplicates = forgotten = unrated = 0
+    typed = (as_id_type(ids, tx.id_types["item_id"], "item_id") for ids in snapshot.used_items())
+    chunks = [chunk for ids in typed for chunk in ids.chunks if len(chunk)]
+    used = pc.unique(pa.chunked_array(chunks)) if chunks else pa.array([])
+    if not manner.force:
+        checks.check_overlap(used, tables)
     if snapshot.ratings:
         snapshot.ratings = on_one_scale(snapshot.ratings, settled.scale)
         given = reconciling.numbered(tx, snapshot.ratings, known)
-        if not manner.force:
-            checks.check_overlap(given.items, tables)
         if created or manner.replace:
             tally = reconciling.claim_all(
                 tx, given, lambda rows: write_ratings(tx, rows, True, created)
@@ -123,23 +138,27 @@ def _write(tx: Transaction, snapshot: Snapshot, created: bool, manner: Manner) -
             tally, held = reconciling.reconcile(tx, given, whole=True)
         if not manner.force:
             checks.check_kept("ratings", held, len(given.rows))
-        counts = given.duplicates, given.forgotten, given.rows["rating"].null_count
+        duplicates, forgotten = given.duplicates, given.forgotten
+        unrated = given.rows["rating"].null_count
+    events = _write_events(tx, snapshot, known, created, manner)
     trained = None
     if manner.for_a_run and "source.items" in tables:
-        trained = reconciling.rated_items(tx, given)
+        trained = {*reconciling.rated_items(tx, given), *tx.inputs.item_ids("events")}
     tallies = catalogue.write_catalogue(tx, tables, manner.replace, trained)
     progress.write_progress(tx, snapshot.progress)
-    written = filter(None, (tally, *tallies.values()))
+    written = filter(None, (tally, events.tally, *tallies.values()))
     tx.inputs.analyse(
         any(t.added + t.changed + t.deleted > STALE_SHARE * t.unchanged for t in written)
     )
     finish(tx, settled, known)
-    if manner.force and tally and tally.deleted:
+    if manner.force and any(t and t.deleted for t in (tally, events.tally)):
         tx.runs.accept_ratings()
     return Loaded(
         tally,
         tallies.get("items"),
-        *counts,
+        duplicates,
+        forgotten + events.forgotten,
+        unrated,
         settled.scale,
         manner.dry_run,
         categories=tallies.get("categories"),
@@ -147,10 +166,25 @@ def _write(tx: Transaction, snapshot: Snapshot, created: bool, manner: Manner) -
         skipped=snapshot.skipped,
         provisional=settled.provisional,
         inputs=snapshot.inputs,
-        rated_items=len(given.items) if given else 0,
-        rated_items_known=count_known(tx, given.items) if given else None,
+        rated_items=len(used),
+        rated_items_known=count_known(tx, used) if len(used) else None,
         bad_rows=snapshot.bad_rows,
+        events=events.tally,
+        event_counts=events.counts,
     )
+
+
+def _write_events(
+    tx: Transaction, snapshot: Snapshot, known: frozenset[object], created: bool, manner: Manner
+) -> EventsWritten:
+    if not snapshot.events:
+        return EventsWritten()
+    written = bring_events(tx, snapshot.events, known, created, manner.replace, mirrored="whole")
+    if written.tally and written.counts and not manner.force:
+        kept = written.tally.changed + written.tally.unchanged
+        now = kept + written.tally.added + written.counts.too_old
+        checks.check_kept("events", kept + written.tally.deleted, now)
+    return written
 
 
 def _mirror_watched(store: Store, keys: Collection[str]) -> None:
@@ -170,6 +204,8 @@ def _mirror_watched(store: Store, keys: Collection[str]) -> None:
         if any(len(part.values) for part in snapshot.ratings):
             parts = on_one_scale(snapshot.ratings, tx.state.scale().scale)
             reconciling.reconcile(tx, reconciling.numbered(tx, parts, known), whole=False)
+        if any(len(part.shown) for part in snapshot.events):
+            bring_events(tx, snapshot.events, known, mirrored="newest")
         tables = {key: in_id_types(tx, rows) for key, rows in snapshot.catalogue.items()}
         if tables and (items := catalogue.write_catalogue(tx, tables, False, None).get("items")):
             kept = items.changed + items.unchanged
@@ -184,5 +220,8 @@ def _mirror_watched(store: Store, keys: Collection[str]) -> None:
 def _tell(loaded: Loaded) -> None:
     if (tally := loaded.ratings) and (tally.added or tally.changed or tally.deleted):
         log.info("Mirrored ratings: %s. The scale: %s.", tally, loaded.scale or "not settled")
+    if (tally := loaded.events) and (tally.added or tally.changed or tally.deleted):
+        assumed = loaded.event_counts and loaded.event_counts.assumed
+        log.info("Mirrored events: %s.%s", tally, f" {ASSUMED}" if assumed else "")
     for bad in loaded.bad_rows:
         log.info("Bad rows of %s, left out: %s.", bad.origin, f"{bad.count:,}")

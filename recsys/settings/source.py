@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
+from recsys.settings.files import EventColumns
 from recsys.settings.section import Names, Numbers, Section
 
 
@@ -28,15 +29,24 @@ class SourceTable(Section):
         return self
 
 
-class RatingsTable(SourceTable):
+class LogTable(SourceTable):
+    """One that grows as users act, so that `refresh` reads only its newest rows."""
+
     user_column: str | None = Field(None, min_length=1)
     """The column of user ids."""
-    rating_column: str | None = None
-    """The column of ratings or thumbs. Without one, each row is a like."""
     time_column: str | None = None
-    """The column that says when a rating was given."""
+    """The column that says when a rating was given, or an event happened."""
     updated_column: str | None = None
     """The column by which `refresh` finds the newest rows, if not `time_column`."""
+
+
+class EventsTable(LogTable, EventColumns):
+    pass
+
+
+class RatingsTable(LogTable):
+    rating_column: str | None = None
+    """The column of ratings or thumbs. Without one, each row is a like."""
     scale: PositiveFloat | None = None
     """The top of this table's scale, where it differs from that of the others."""
     unrated: Numbers = None
@@ -70,6 +80,7 @@ class SourceSettings(Section):
     db: str | None = Field(None, min_length=1, repr=False)
     """The application's database, if it is not the one in `db`."""
     ratings: Annotated[tuple[RatingsTable, ...], BeforeValidator(_one_or_more)] = ()
+    events: Annotated[tuple[EventsTable, ...], BeforeValidator(_one_or_more)] = ()
     items: ItemsTable | None = None
     categories: CategoriesTable | None = None
     blocked: BlockedTable | None = None
@@ -78,6 +89,6 @@ class SourceSettings(Section):
 
     @model_validator(mode="after")
     def _names_a_table(self) -> Self:
-        if not (self.ratings or self.items or self.categories or self.blocked):
+        if not (self.ratings or self.events or self.items or self.categories or self.blocked):
             raise ValueError("names no table. Add [[source.ratings]], as `recsys init TABLE` does")
         return self

@@ -86,6 +86,13 @@ def test_a_negative_quantity_is_a_return_and_the_value_is_the_rows_revenue(price
     ]
 
 
+def test_the_other_numbers_settle_a_thousands_mark():
+    assert read("user;item;qty;price\n1;a;1.200;4\n1;b;2;0,50\n", "value") == [4800, 1]
+    assert read("user;item;qty;price\n1;a;1,200;4\n1;b;2;0.50\n", "value") == [4800, 1]
+    with pytest.raises(BadData, match=r'line 2: quantity "1.200" .*files.decimal'):
+        read("user;item;qty\n1;a;1.200\n1;b;2\n", "value")
+
+
 def test_a_guest_needs_a_session():
     text = "user,visit,item\n1,,a\n,s,b\nguest,t,c\nNULL,u,d\n,,e\n2,v,\n"
     rows = read(text, "user_id", "session_id", "item_id")

@@ -76,8 +76,8 @@ def summary(loaded: "Loaded") -> Iterator[str]:
     for name in ("ratings", "events", "items", "categories", "blocked"):
         if tally := getattr(loaded, name):
             yield f"{name.capitalize()}: {tally}."
-    if loaded.event_counts:
-        yield from _events(loaded.event_counts)
+        if name == "events" and loaded.event_counts:
+            yield from _events(loaded.event_counts)
     if loaded.ratings:
         yield f"Duplicates resolved: {loaded.duplicates:,}."
     if loaded.forgotten:

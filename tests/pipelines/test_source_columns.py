@@ -68,7 +68,7 @@ def test_the_catalogues_id_is_the_column_that_holds_the_rated_ids(site):
     site.run("init", orders, "--items", items)
     source = tomllib.loads((site.folder / "recsys.toml").read_text())["source"]
     assert (source["events"][0]["time_column"], source["items"]["item_column"]) == ("t_dat", "sku")
-    assert "Rated items in the catalogue: 2 of 2." in site.run("load").stdout
+    assert "Items of events in the catalogue: 2 of 2." in site.run("load").stdout
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_dislikes_draw_nothing_toward_their_like(fitted):
 
 
 def test_a_hit_among_regulars_spreads_and_a_flop_does_not():
-    regulars = LAST_SEEN.nlargest(50).index
+    regulars = LAST_SEEN.nlargest(60).index
     model = fit(
         [(u, 900 + k, rating, NOW + u) for u in regulars for k, rating in enumerate((5, 1))]
     )

@@ -48,8 +48,9 @@ def summary(run: "Run") -> Iterator[str]:
     for split in run.ndcg():
         own, popular = run.figure(split, "ndcg"), run.figure(split, "ndcg", "popular")
         users = own["users"] if own else 0
+        tested = "orders or visits" if split == "sessions" else "users"
         yield (
-            f"Held-out nDCG@10, {split}: {measured(own)} over {users:,} users"
+            f"Held-out nDCG@10, {split}: {measured(own)} over {users:,} {tested}"
             f" (popularity: {measured(popular)}){', too few to tell' * (users < FEW_USERS)}."
         )
     if not run.ndcg():

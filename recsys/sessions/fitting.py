@@ -5,21 +5,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from recsys.compute.arrays import Doubles, Floats, Ints
+from recsys.compute.arrays import Doubles, Flags, Floats, Ints
+from recsys.dataset.grouping import count_each
 from recsys.dataset.interactions import Interactions
+from recsys.dataset.kinds import RATING
 from recsys.evaluation.metrics import Metric, ndcg, standard_error
 from recsys.progress import stage
+from recsys.ranking.similar_items import FEWEST_LIKES
 from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM
 from recsys.sessions.gathering import Sessions, gather
 from recsys.sessions.links import Links, given_items
 from recsys.sessions.mixing import PRIOR, WEIGHTS, Evidence, learn
+from recsys.sessions.products import scaled
 from recsys.sessions.questions import Questions
 from recsys.sessions.sources import PRIORS, Sources, title_words
 from recsys.sessions.together import borne_out
 
 SPLIT = "sessions"
 K = 10
+RATINGS_FOR_A_PERSON = 10  # so many say as much about an item as one person's sessions
 HELD_OUT = 0.15  # of the sessions with two items or more
 FEWEST_HELD, MOST_HELD = 15, 3000
 COMMONEST, DEPTHS = (4000, 30_000), (100, 25, 10)  # the items up to each place get so many links
@@ -51,8 +56,21 @@ def _fit(ratings: Interactions, sessions: Sessions, name: str) -> FittedLinks:
         mix, usual, metrics = _learn(sources, held, name)
     else:
         mix, usual, metrics = PRIOR, sessions.trend(np.inf), []
-    links = Evidence.of(sources, usual).mixed(mix)
-    return FittedLinks(links, borne_out(links.links, sessions), _shares(mix, links), metrics)
+    evidence = Evidence.of(sources, usual)
+    links, shares = evidence.mixed(mix), _shares(mix, evidence)
+    del evidence
+    together = borne_out(links.links, sessions)
+    kept = scaled(links.links, ~_better_known_by_likes(ratings, sessions))
+    kept.eliminate_zeros()
+    return FittedLinks(replace(links, links=kept), together, shares, metrics)
+
+
+def _better_known_by_likes(ratings: Interactions, sessions: Sessions) -> Flags:
+    """The items whose similar items say more than their links would."""
+    log, likes = ratings.log, ratings.with_guests.pairs.like_counts
+    rated = count_each(log.columns[log.kinds == RATING], sessions.width)
+    few = (sessions.reach < 2) | (rated > RATINGS_FOR_A_PERSON * sessions.reach)
+    return np.asarray(few & (likes >= FEWEST_LIKES))
 
 
 def _learn(sources: Sources, held: Ints, name: str) -> tuple[Doubles, Floats, list[Metric]]:
@@ -95,7 +113,8 @@ def _measure(name: str, items: Ints, tests: Questions) -> list[Metric]:
     ]
 
 
-def _shares(mix: Doubles, links: Links) -> dict[str, float]:
-    weights = np.exp(mix[: WEIGHTS // 2])
-    shares = dict(zip(PRIORS, (weights / weights.sum()).round(3).tolist(), strict=True))
-    return shares | {"recency": round(links.recency, 3)}
+def _shares(mix: Doubles, evidence: Evidence) -> dict[str, float]:
+    found = zip(PRIORS, np.exp(mix).tolist(), evidence.sources, strict=False)
+    weights = {name: weight for name, weight, links in found if links.nnz}
+    shares = {name: round(weight / sum(weights.values()), 3) for name, weight in weights.items()}
+    return shares | {"recency": round(float(np.exp(mix[WEIGHTS])), 3)}

@@ -6,6 +6,7 @@ import pytest
 
 import recsys
 from tests.sessions.shop import BAG, events, kit_of, orders
+from tests.sites import sample
 
 
 def fit(frame, **more):
@@ -57,6 +58,13 @@ def test_one_huge_order_changes_nothing():
 def test_without_session_ids_a_pause_ends_a_session():
     model = fit(events(orders(), pause=60).drop(columns="session_id"))
     assert set(together(model, 7)[:4]) == kit_of(7)
+
+
+def test_a_few_events_beside_many_ratings_leave_the_answer_to_the_ratings():
+    ratings, films = sample()
+    a, b = ratings.iloc[:, 1].value_counts().index[:2]
+    model = fit(events([(user, 0, [a, b]) for user in (1, 2)]), ratings=ratings, items=films)
+    assert suggested(model, [a]) == model.similar_items([a], 4).similar_item_id.tolist()
 
 
 def test_an_item_that_nobody_has_had_leads_to_those_with_a_like_title():

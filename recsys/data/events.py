@@ -44,9 +44,11 @@ def events_from(cells: Cells, settings: FileSettings, meanings: Meanings) -> Eve
     """
     count, found = len(cells.table), cells.headers
     kinds = np.full(count, KINDS.index(settings.kind or "purchase"), np.int8)
-    if "kind" in found and not settings.kind:
-        kinds = _meanings(cells, "kind", kind_of, meanings)
-        cells.refuse_any("kind", pa.array(kinds == _BLANK), "is missing. Fill it in.")
+    if "kind" in found:
+        said = _meanings(cells, "kind", kind_of, meanings)
+        if not settings.kind:
+            cells.refuse_any("kind", pa.array(said == _BLANK), "is missing. Fill it in.")
+        kinds = np.where(said == _BLANK, kinds, said)
     refunded, withdrawn = (_is_set(cells, role) for role in ("refunded", "cancelled"))
     for role in set(STATUSES) & set(found):
         status = _meanings(cells, role, status_of, meanings)
@@ -137,7 +139,7 @@ def _meanings(
             f"is no word that we know. In events.kinds, map it to one of {', '.join(_MEANINGS)}."
         )
 
-    return np.asarray(by_spelling(cells, role, place, pa.int8()).fill_null(_BLANK)).copy()
+    return np.asarray(by_spelling(cells, role, place, pa.int8()).fill_null(_BLANK))
 
 
 def _is_set(cells: Cells, role: str) -> NDArray[np.bool_]:
@@ -152,7 +154,7 @@ def _amounts(
     cells: Cells, settings: FileSettings, sold: NDArray[np.bool_]
 ) -> tuple[dict[str, pa.ChunkedArray], NDArray[np.bool_]]:
     """`quantity` and `value` without their signs, and the rows in which one was negative."""
-    numbers, negative = {}, np.zeros(len(sold), bool)
+    numbers, negative = dict[str, pa.ChunkedArray](), np.zeros(len(sold), bool)
     roles = [role for role in ("quantity", "value", "price") if role in cells.headers]
     if settings.decimal is None and not cells.typed:
         settings = settings.model_copy(update={"decimal": _decimal_mark(cells, roles)})

@@ -32,7 +32,7 @@ def with_ids(cells: Cells) -> tuple[Cells, int]:
     with no value at all is not counted.
     """
     roles = [role for role in ("user_id", "session_id", "item_id") if role in cells.headers]
-    lacking = {role: _lacking(cells, role) for role in roles}
+    lacking: dict[str, pa.ChunkedArray] = {role: _lacking(cells, role) for role in roles}
     if "session_id" in lacking:
         cells = replace(cells, table=_with_nulls(cells.table, lacking))
         nobody = lacking.pop("session_id")

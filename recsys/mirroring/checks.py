@@ -28,8 +28,8 @@ def check_sizes(
         if name == "source.blocked" and section.blocked:
             # Any number of items may be back in stock. But a `where` picks from a lasting table.
             broken = bool(section.blocked.where) and had >= FEW_ROWS and not has
-        else:
-            broken = had > has == 0 or _shrank(had, has)
+        else:  # Carts are emptied as a matter of course.
+            broken = name not in snapshot.carts and (had > has == 0 or _shrank(had, has))
         if broken:
             raise BadData(f"{now.origin} shrank from {had:,} to {has:,} rows. {FORCE}")
 

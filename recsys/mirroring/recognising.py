@@ -39,7 +39,7 @@ def recognise(
     """The sections, and for some of them, by their names, what their columns leave in doubt."""
     named = [_looked_at(source, name) for name in logs]
     catalogue = source.describe(ItemsTable(table=items), KEY) if items else None
-    listed = catalogue and source.name_of(catalogue)
+    listed = source.name_of(catalogue) if catalogue else None
     orders = {table.name: _link_to_order(source, table, named, listed) for table in named}
     joined = {link.table for link in orders.values() if link}
     alone = [table for table in named if table.name not in joined]
@@ -106,7 +106,7 @@ def _section(
     source: Source, table: _Table, order: Link | None, listed: str | None, apart: bool
 ) -> Described:
     """With `apart`, other sections have sessions too, which an order's number must not meet."""
-    head = order and _looked_at(source, order.table)
+    head = _looked_at(source, order.table) if order else None
     kinds = (k for t in (table, head) for k, called in KINDS.items() if t and _is_called(called, t))
     kind = next(kinds, None)
     if _holds_ratings(table) or not (kind or head or {"kind", "quantity"} & set(table.found)):

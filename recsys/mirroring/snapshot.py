@@ -80,6 +80,7 @@ class Snapshot:
     progress: dict[str, Progress] = field(default_factory=dict)
     bad_rows: list[BadRows] = field(default_factory=list)
     declared: dict[str, IdType] = field(default_factory=dict)  # where the source has such types
+    carts: set[str] = field(default_factory=set)  # the names of the sections that hold only those
     skipped: int = 0  # rows that lack an id
     inputs: list[Understood] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # about tables that were mirrored before
@@ -222,6 +223,7 @@ def _read(
             rows, bad, mark = _take_ratings(cells, given, settings.files, into, known)
         elif isinstance(given, EventsTable):
             rows, bad, mark = _take_events(cells, given, settings, into, known)
+            into.carts |= {table.name} if given.kind == "cart" else set()
         else:
             as_items = partial(source_rows.items_of, given=given, settings=settings.files)
             rows, _, bad = without_bad_rows(as_items, cells)

@@ -12,7 +12,7 @@ class EventColumns(Section):
     """Those that only events have, in a file or in a source table."""
 
     kind: Literal["view", "cart", "purchase", "return", "like", "dislike"] | None = None
-    """The kind of every row, in place of a column. With neither, each row is a purchase."""
+    """The kind of the rows that state none. With no column and no setting, each is a purchase."""
     kind_column: str | None = None
     """The column that says what happened, such as a view or a purchase."""
     session_column: str | None = None

@@ -47,6 +47,14 @@ def test_another_word_stops_the_load_until_it_is_mapped():
     assert read(text, "kind", events={"kinds": kinds}) == ["cart", "dislike", "like"]
 
 
+def test_the_setting_gives_the_kind_of_rows_that_state_none():
+    assert read("user,item,event\n1,1,buy\n1,2,\n", "kind", files={"kind": "view"}) == [
+        "purchase",
+        "view",
+    ]
+    assert read("user,item\n1,1\n", "kind", files={"kind": "cart"}) == ["cart"]
+
+
 def test_statuses_say_which_orders_stand():
     text = (
         "customer,sku,status,payment_status,cancelled_at\n1,a,wc-completed,paid,\n"

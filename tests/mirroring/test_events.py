@@ -89,6 +89,15 @@ def test_a_source_that_shrank_or_is_all_cancelled_is_refused(till):
     assert till.load("--force")["events"] == tally(deleted=30)
 
 
+def test_carts_may_be_emptied(till):
+    till.mirrors(SALES, VIEWS.replace('"view"', '"cart"'))
+    till.add("sales", *(sale(n, n, "a") for n in range(40)))
+    till.add("views", *(("v", n, "a", MAY) for n in range(12)))
+    till.load()
+    till.site.sql("DELETE FROM views")
+    assert till.load()["events"] == tally(unchanged=40, deleted=12)
+
+
 def test_a_bad_row_is_left_out_but_an_unknown_word_stops_the_mirror(till):
     till.add("sales", *(sale(n, n, "a") for n in range(9)), sale(9, 1, "x" * 300))
     assert till.load()["bad_rows"][0]["count"] == 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
 import numpy as np
@@ -53,16 +53,19 @@ def bring_events(
     Short of `replace`, a mirror changes and deletes only the rows that it brought.
     """
     given = joined([with_id_types(part.rows, tx.id_types) for part in parts])
-    rows = remembered = _without_forgotten(given, forgotten)
-    if mirrored != "newest":
-        rows = _within_bound(tx, remembered, alone=created or replace)
+    remembered = _without_forgotten(given, forgotten)
+    bound = None if mirrored == "newest" else _bound(tx, remembered, alone=created or replace)
+    rows = remembered.filter(pc.invert(_older(remembered, bound))) if bound else remembered
     source = MIRROR if mirrored else None
     if created:
         event_rows.add_events(tx, rows, source, first=True)
         tally = Tally(added=len(rows))
     else:
         withdrawn = joined([with_id_types(part.withdrawn, tx.id_types) for part in parts])
-        tally = _merge(tx, rows, withdrawn, source, replace, whole=replace or mirrored == "whole")
+        whole = replace or mirrored == "whole"
+        tally, gone = _merge(tx, rows, withdrawn, source, replace, whole)
+        if bound and (aged := pc.sum(_older(gone, bound), min_count=0).as_py()):
+            tx.runs.accept_fewer(aged)
     each = np.bincount(rows["kind"].to_numpy(), minlength=len(KINDS)).tolist()
     counts = EventCounts(
         {kind: count for kind, count in zip(KINDS, each, strict=True) if count},
@@ -81,7 +84,8 @@ def _merge(
     source: str | None,
     replace: bool,
     whole: bool,
-) -> Tally:
+) -> tuple[Tally, pa.Table]:
+    """Also returns the kinds and times of the rows that it deleted."""
     with stage("Comparing with the stored events"):
         stored = event_rows.stored_events(tx, None if whole else joined([rows, withdrawn]))
         found, changed = twins(rows, stored)
@@ -92,6 +96,7 @@ def _merge(
     if not whole:
         cancelled = twins(withdrawn, stored.take(gone))[0]
         gone = gone[cancelled[cancelled >= 0]]
+    ended = stored.select(["kind", "happened_at"]).take(gone)
     del stored
 
     deleted = event_rows.delete_events(tx, ids.take(gone))
@@ -102,7 +107,7 @@ def _merge(
         event_rows.claim_events(tx, source)
     new = rows.filter(found < 0) if (found >= 0).any() else rows
     event_rows.add_events(tx, new, source)
-    return Tally(len(new), len(changed), len(rows) - len(new) - len(changed), deleted)
+    return Tally(len(new), len(changed), len(rows) - len(new) - len(changed), deleted), ended
 
 
 def _without_forgotten(rows: pa.Table, users: frozenset[object]) -> pa.Table:
@@ -114,14 +119,17 @@ def _without_forgotten(rows: pa.Table, users: frozenset[object]) -> pa.Table:
     return rows.filter(pc.invert(pc.or_(theirs, pc.and_(shared, rows["user_id"].is_null()))))
 
 
-def _within_bound(tx: Transaction, rows: pa.Table, alone: bool) -> pa.Table:
-    """Without the rows that `train` would delete. If `alone`, no stored event will stay."""
+def _bound(tx: Transaction, rows: pa.Table, alone: bool) -> datetime | None:
+    """Before which `train` would delete events. If `alone`, no stored one will stay."""
     if (days := tx.settings.events.keep_days) is None:
-        return rows
+        return None
     times = rows["happened_at"]
     newest = pc.max(times.filter(pc.less_equal(times, tx.now()))).as_py()
-    bounds = [newest and newest - timedelta(days), not alone and tx.events.days_before_newest(days)]
-    if not any(bounds):
-        return rows
-    recent = pc.greater_equal(times, max(filter(None, bounds))).fill_null(True)
-    return rows.filter(pc.or_(recent, pc.is_in(rows["kind"], pa.array([LIKE, DISLIKE], pa.int8()))))
+    stored = None if alone else tx.events.days_before_newest(days)
+    return max(filter(None, (newest and newest - timedelta(days), stored)), default=None)
+
+
+def _older(rows: pa.Table, bound: datetime) -> pa.ChunkedArray:
+    """Thumbs are kept, however old."""
+    thumbs = pc.is_in(rows["kind"], pa.array([LIKE, DISLIKE], pa.int8()))
+    return pc.and_not(pc.less(rows["happened_at"], bound).fill_null(False), thumbs)

@@ -4,6 +4,7 @@ import tempfile
 
 import recsys
 from recsys.data.sample import make_sample
+from recsys.data.sample_shop import make_shop
 
 with tempfile.TemporaryDirectory() as folder:
     settings = recsys.Settings(db=f"sqlite:///{folder}/recsys.db", models="lfm,lfm-sgd,user2vec")
@@ -12,3 +13,7 @@ with tempfile.TemporaryDirectory() as folder:
     recsys.train(settings)
     recsys.load(settings, ratings=ratings)
     recsys.refresh(settings)
+
+    settings, shop = recsys.Settings(db=f"sqlite:///{folder}/shop.db"), make_shop()
+    recsys.load(settings, events=shop.events(), items=shop.products)
+    recsys.train(settings)

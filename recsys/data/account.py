@@ -60,7 +60,10 @@ def distinct_ids(ids: pa.ChunkedArray) -> pa.Array:
 def _distinct(values: pa.ChunkedArray, is_id: bool) -> int | None:
     if is_id:
         return len(distinct_ids(values))
-    values = Coded.of(values).places if pa.types.is_dictionary(values.type) else values
+    if pa.types.is_dictionary(values.type):
+        if values.num_chunks and len(values.chunk(0).dictionary) > 2 * MOST_COUNTED:
+            return None
+        values = Coded.of(values).places
     if pa.types.is_null(values.type):
         return 0
     for rows in (values[: 2 * MOST_COUNTED], values):

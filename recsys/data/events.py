@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from recsys.data.cells import CODED, NO_VALUE, Cells, as_text, by_chunk
 from recsys.data.event_words import IGNORE, Meanings, kind_of, spelling_of, status_of
-from recsys.data.ids import read_ids
+from recsys.data.ids import read_ids, read_sessions
 from recsys.data.times import TIME, read_times
 from recsys.data.values import by_spelling, read_number, read_numbers
 from recsys.dataset.coded import Coded, decoded
@@ -122,7 +122,7 @@ def with_status_on_each_line(cells: Cells) -> Cells:
 def _ids(cells: Cells, role: str) -> pa.ChunkedArray | pa.Array:
     if role not in cells.headers or cells.table[role].null_count == len(cells.table):
         return pa.nulls(len(cells.table), pa.int64())
-    return read_ids(cells, role)
+    return read_sessions(cells) if role == "session_id" else read_ids(cells, role)
 
 
 def _meanings(

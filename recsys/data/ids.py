@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.cells import CODED, Cells, as_text, exact_integers, quote
-from recsys.dataset.coded import Coded, decoded, uuids_spelled
+from recsys.dataset.coded import Coded, decoded, uuids_spelled, words_of
 from recsys.errors import BadData
 from recsys.settings.section import IdType
 
@@ -64,6 +64,9 @@ def _lacking(cells: Cells, role: str) -> pa.ChunkedArray:
     ids = cells.table[role]
     if ids.type not in (CODED, pa.string()):
         return ids.is_null(nan_is_null=True)
+    suspect = rf"^(\s*|\\N)$|{_NO_ID}|{_GUEST}"
+    if ids.type == CODED and not pc.any(pc.match_substring_regex(words_of(ids), suspect)).as_py():
+        return ids.is_null()
     coded = Coded.of(ids)
     blank = pc.match_substring_regex(coded.distinct, r"^\s*$" if cells.typed else r"^(\s*|\\N)$")
     if "session_id" in cells.headers and role != "item_id":
@@ -126,6 +129,18 @@ def read_ids(cells: Cells, role: str) -> pa.ChunkedArray:
         if len(bad):
             cells.refuse_any(role, pc.is_in(text, bad), problem)
     return text
+
+
+def read_sessions(cells: Cells) -> pa.ChunkedArray:
+    """As `read_ids`. They may be millions, and most are plain text in which no flaw can hide."""
+    ids = cells.table["session_id"]
+    if ids.type == CODED:
+        words = words_of(ids)
+        longest = pc.max(pc.binary_length(words)).as_py() or 0
+        unusual = pc.match_substring_regex(words, rf"[^\w #:=-]|^\d+ \d|^:?---|{_TOTAL}")
+        if longest <= MAX_ID_LENGTH and not pc.any(unusual).as_py():
+            return ids
+    return read_ids(cells, "session_id")
 
 
 def infer_id_type(*columns: pa.ChunkedArray) -> IdType:

@@ -49,6 +49,12 @@ class Coded:
         return pa.chunked_array(chunks, pa.dictionary(pa.int32(), ids.type))
 
 
+def words_of(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The dictionaries of a column's chunks, without repeating one that neighbours share."""
+    shared = itertools.groupby(chunk.dictionary for chunk in ids.chunks)
+    return pa.chunked_array([words for words, _ in shared], ids.type.value_type)
+
+
 def decoded(rows: pa.Table) -> pa.Table:
     kinds = [f.type.value_type if pa.types.is_dictionary(f.type) else f.type for f in rows.schema]
     return rows.cast(pa.schema(zip(rows.column_names, kinds, strict=True)))

@@ -132,6 +132,8 @@ def test_a_file_without_a_header_is_read_by_its_values():
         ("user,item,status\n1,1,paid\n2,1,lost\n", 'status "lost" .*events.kinds'),
         ("user,item,qty\n1,1,two\n", "files.quantity_column"),
         ("user,item,qty\n1,1,1e39\n", "too large"),
+        ("user,item,visit\n1,1,a\n1,1,1.2E+15\n", "line 3: session .* rounded"),
+        (f"user,item,visit\n1,1,{'v' * 256}\n", "over 255 characters"),
         ("sku,date\n1,2024-01-01\n", "no user id and no session"),
         (
             "kunde,order_id,sku\n" + "".join(f"k{n // 2},{n // 2},{n}\n" for n in range(40)),

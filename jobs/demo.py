@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -32,6 +33,8 @@ def demo(
         raise BadSettings(f"The demo takes no settings: it writes only to {file}.")
     # Built without reading RECSYS_* or recsys.toml, so that it cannot touch a real database.
     settings = recsys.Settings.model_construct(db=f"sqlite:///{file}", threads=job.threads)
+    if Path(file).exists():  # it may be an earlier version's
+        recsys.migrate(settings)
     if shop:
         grocer = make_shop()
         recsys.load(settings, events=grocer.events(), items=grocer.products)

@@ -1,7 +1,13 @@
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
 import recsys
 
 from .job import Count, Job, command
 from .tables import Table, measured
+
+if TYPE_CHECKING:
+    from recsys.pipelines.history import Run
 
 
 @command
@@ -18,11 +24,15 @@ def runs(job: Job, n: Count = 20) -> None:
             and round((run.finished_at - run.started_at).total_seconds()),
             "ratings": run.ratings,
             "model": run.served_model,
-            "nDCG@10": measured(judged),
-            "users judged": judged and judged["users"],
+            "nDCG@10": "; ".join(_judged(run)),
             "error": run.error,
         }
         for run in history
-        for judged in [run.figure("nightly", "ndcg") or run.figure("random", "ndcg")]
     ]
     job.report(history, Table("Runs", rows))
+
+
+def _judged(run: "Run") -> Iterator[str]:
+    for split in ("nightly", "taste", "random"):
+        if figure := run.figure(split, "ndcg"):
+            yield f"{split} {measured(figure)} ({figure['users']:,} users)"

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys.dataset.catalogue import Catalogue
-from recsys.dataset.events import by_owner, is_browsing, values_of_kinds
 from recsys.dataset.grouping import by_user
 from recsys.dataset.interactions import Interactions
+from recsys.dataset.logs import by_owner, is_browsing, values_of_kinds
 from recsys.dataset.scale import Scale
 from recsys.errors import BadData
 

@@ -16,6 +16,7 @@ DAY = 86_400
 NEW_FOR = 3 * DAY  # an account is new for so long after its first rating
 MOST_IN_A_DAY = 100  # ratings of one account that count in full
 USUAL_DAYS = 28
+PROVEN_VISITS, PROVEN_RATINGS = 3, 10  # an account with fewer of both may be a shill's
 SURGE = 3  # times the mean of those days, up to which a day counts in full
 QUIET_DAY, QUIET_ARRIVALS = 300, 2  # ratings and new accounts that any day may have besides
 CRAWLER_FACTOR, CRAWLER_RATINGS = 4, 1000
@@ -55,11 +56,12 @@ class Crowds:
         return weights
 
 
-def pushed(starts: Ints, columns: Ints, times: Seconds, warm: Flags, since: int) -> Ints:
-    """The entries after `since` by which new accounts push an item that few others care for."""
+def pushed(starts: Ints, columns: Ints, times: Seconds, alike: Flags, since: int) -> Ints:
+    """Of the `alike` entries after `since`, those by which unproven accounts push an item."""
     support, kinds = np.zeros(columns.max() + 1), np.zeros(2, np.int64)
-    recent, by_new = _tally(starts, columns, times, warm, since, support, kinds)
-    days = times[recent] // DAY
+    recent, by_new = _tally(starts, columns, times, alike, since, support, kinds)
+    # Periods of USUAL_DAYS, counted back from the newest so that it is whole.
+    days = 2000 - (times[recent].max(initial=0) - times[recent]) // (USUAL_DAYS * DAY)
     order = np.argsort(days.astype(np.uint16), kind="stable")
     return recent[order][
         _pushed(columns[recent][order], days[order], by_new[order], support, kinds)
@@ -109,18 +111,22 @@ def _weigh(
 
 @kernel
 def _tally(
-    starts: Ints, columns: Ints, times: Seconds, warm: Flags, since: int, support: Doubles,
+    starts: Ints, columns: Ints, times: Seconds, alike: Flags, since: int, support: Doubles,
     kinds: NDArray[Any],
 ) -> tuple[Ints, Flags]:  # fmt: skip
-    """Count the warm entries up to `since`. Returns the later ones, and which are newcomers'."""
+    """Count the alike entries up to `since`. Returns the later ones, and which are unproven."""
     recent, by_new, count = np.empty(len(times), np.int32), np.empty(len(times), np.bool_), 0
     for user in range(len(starts) - 1):
+        visits, before, day = -1, 0, -1
         for k in range(starts[user], starts[user + 1]):
+            if visits < PROVEN_VISITS and times[k] // DAY != day:
+                visits, before, day = visits + 1, k - starts[user], times[k] // DAY
             new = times[k] < times[starts[user]] + NEW_FOR
+            new |= visits < PROVEN_VISITS and before < PROVEN_RATINGS
             if times[k] <= since:
-                support[columns[k]] += warm[k]
-                kinds[int(new)] += warm[k]
-            elif warm[k]:
+                support[columns[k]] += alike[k]
+                kinds[int(new)] += alike[k]
+            elif alike[k]:
                 recent[count], by_new[count] = k, new
                 count += 1
     return recent[:count], by_new[:count]
@@ -130,11 +136,11 @@ def _tally(
 def _pushed(
     items: Ints, days: Seconds, by_new: Flags, support: Doubles, kinds: NDArray[Any]
 ) -> Flags:
-    """For likes in the order of their days. `support` has each item's earlier likes, and `kinds`
-    the number of those by other accounts and by new ones.
+    """For likes, or dislikes, in the order of their periods. `support` has each item's earlier
+    ones, and `kinds` the number of those by proven accounts and by others.
 
-    On one day, new accounts may give an item `allowed` likes, which grows with its other likes and
-    with the share of new accounts on the site. Of n likes past that, allowed² / n count.
+    In one period, unproven accounts may give an item `allowed`, which grows with what others gave
+    it, and with their share of the site. Of n past that, allowed² / n count.
     """
     found, first = np.zeros(len(items), np.bool_), 0
     new, others, taken = np.zeros((3, len(support)))

@@ -14,10 +14,10 @@ from recsys.compute.blocks import map_blocks
 from recsys.compute.kernels import kernel
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.clock import Clock
-from recsys.dataset.events import Kinds, pairs_of
 from recsys.dataset.grouping import count_each
 from recsys.dataset.influence import Crowds, crawlers, pushed
 from recsys.dataset.kinds import CART, RATING
+from recsys.dataset.logs import Kinds, pairs_of
 from recsys.dataset.scale import Scale
 
 ENTRIES = "columns", "values", "times", "kinds", "sessions", "quantities"
@@ -224,7 +224,10 @@ class Interactions:
             known = self.keep(self.per_entry(~outliers))
         if known.timed:
             since = known.clock.time_at(min(1 / 8, 1_000_000 / len(known)))
-            surplus = pushed(known.starts, known.columns, known.times, known.warm, since)
+            entries, warm = (known.starts, known.columns, known.times), known.warm
+            surplus = np.concatenate(
+                [*map_blocks(lambda a: pushed(*entries, a, since), [warm, ~warm])]
+            )
             known = known.without(surplus) if len(surplus) else known
         return known if known.liked.any() else self
 

@@ -62,6 +62,7 @@ def objection(
     if not recent:
         return None
     live = recent[0]
+    stayed_alike = refused and refused.ratings != run.ratings and _alike(refused, recent)
     reasons = [
         _emptied(run, live),
         _unjudged(run, live),
@@ -69,7 +70,7 @@ def objection(
         None if live.model == run.model and _below_popularity(live, 2) else _below_popularity(run),
         *(_below_recent_runs(run, recent, split) for split in run.splits),
         # Lists that stay alike, and still predict, show what people are doing.
-        None if refused and _alike(refused, recent) else _alike(run, recent),
+        None if stayed_alike else _alike(run, recent),
     ]
     return next(filter(None, reasons), None)
 

@@ -1,18 +1,22 @@
 """Sets ratings aside, and turns them into cases: a history, and the likes kept from it."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from propcache import cached_property
 
-from recsys.compute.arrays import Flags, Ints, Seconds, among_rows, ranges
+from recsys.compute.arrays import Flags, Floats, Ints, Seconds, among_rows, ranges
 from recsys.compute.kernels import kernel
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData
 from recsys.ranking.request import Exclusions
 
 Split = Literal["time", "random"]
+Hashes = NDArray[np.uint64]
 
 SHARE = 1 / 8
 MOST_HELD = 400_000
@@ -54,10 +58,15 @@ class HoldOut:
     def moments(self) -> tuple[str, ...]:
         return ("nightly", "fresh", "taste") if self.split == "time" else ("random",)
 
-    def users(self, moment: str) -> Ints:
-        """Those with a held-out rating, in random order."""
-        affected = np.flatnonzero(self.ratings.count_in_rows(self._held(moment)))
-        return np.random.default_rng(1).permutation(affected.astype(np.int32))
+    def users(self, moment: str, thirds: Collection[int] = (0, 1, 2)) -> Ints:
+        """Those with a held-out rating, in random order. Each user stays in their third."""
+        affected = np.flatnonzero(self.ratings.count_in_rows(self._held(moment))).astype(np.int32)
+        hashes = self._hashes[affected]
+        return affected[np.argsort(hashes)][np.isin(np.sort(hashes) % 3, list(thirds))]
+
+    @cached_property
+    def _hashes(self) -> Hashes:
+        return _hashed(self.ratings.users)
 
     def cases(
         self, moment: str, users: Ints, most: int, draws: int = 1, repeats: bool = False
@@ -91,7 +100,9 @@ class HoldOut:
         repeats = np.minimum(-(-room // FRESH_HORIZON), draws)
         users, room = np.repeat(users, repeats), np.repeat(room, repeats)
         first, stop = self.ratings.starts[users], self.ratings.starts[users + 1]
-        cut = stop - np.random.default_rng(2).integers(1, room + 1).astype(np.int32)
+        draw = ranges(np.zeros_like(repeats), repeats).astype(np.uint64)
+        luck = pd.util.hash_array(self._hashes[users] + draw) % room.astype(np.uint64)
+        cut = stop - 1 - luck.astype(np.int32)
         if self.ratings.kinds is not None:  # nobody asks for a list between the lines of an order
             cut = _past_ties(self.ratings.times, cut, stop)
         end = np.minimum(cut + FRESH_HORIZON, stop)
@@ -124,32 +135,58 @@ def _past_ties(times: Seconds, places: Ints, stops: Ints) -> Ints:
 
 def hold_out(ratings: Interactions, split: Split | None = None, share: float = SHARE) -> HoldOut:
     """Where there are times, the newest ratings and a few older ones; else a random share."""
-    share, random = min(share, MOST_HELD / len(ratings)), np.random.default_rng(len(ratings))
+    share = min(share, MOST_HELD / len(ratings))
     if split == "time" and not ratings.timed:
         raise BadData(
             "A split by time needs over half of the ratings to have times that differ, from 1971"
             " to tomorrow. Use --split random."
         )
     if split != "random" and ratings.timed:
-        held = _by_time(ratings, ratings.clock.time_at(share), random)
+        held = _by_time(ratings, ratings.clock.time_at(share))
         if split == "time" or (held.past.timed and held.later.any()):
             return held
-    scattered = random.random(len(ratings), np.float32) < share
+    scattered = _chances(ratings) < share
     return HoldOut(ratings, ratings.keep(~scattered), np.zeros_like(scattered), scattered, "random")
 
 
-def _by_time(ratings: Interactions, cut: int, random: np.random.Generator) -> HoldOut:
+def _by_time(ratings: Interactions, cut: int) -> HoldOut:
     later = ratings.times > cut
-    users = random.permutation(np.flatnonzero(ratings.sizes >= 5))[:TASTE_USERS]
+    users = np.flatnonzero(ratings.sizes >= 5)
+    users = users[np.argsort(_hashed(ratings.users[users]))[:TASTE_USERS]]
     entries, scattered = ranges(ratings.starts[users], ratings.sizes[users]), np.zeros_like(later)
-    scattered[entries] = (random.random(len(entries)) < TASTE_SHARE) & ~later[entries]
+    scattered[entries] = (_chances(ratings.rows(users)) < TASTE_SHARE) & ~later[entries]
     # A crowd is held out only as far as it counts, or it would decide every weight and metric.
     held = np.flatnonzero(later | scattered)
     crowd = ratings.crowds.shares(
         np.searchsorted(ratings.starts, held, "right") - 1, ratings.times[held]
     )
-    surplus = held[random.random(len(held)) >= crowd]
+    surplus = held[np.random.default_rng(0).random(len(held)) >= crowd]
     if len(surplus) > len(held) / 100:
         ratings = ratings.without(surplus)
         later, scattered = np.delete(later, surplus), np.delete(scattered, surplus)
-    return HoldOut(ratings, ratings.keep(~(later | scattered)), later, scattered, "time")
+    past = ratings.keep(~(later | scattered))
+    if past.guests is not None:
+        past = replace(past, guests=past.guests.keep(past.guests.times <= cut))
+    return HoldOut(ratings, past, later, scattered, "time")
+
+
+def _hashed(ids: pd.Index) -> Hashes:
+    """Chance comes from ids, so that a few more ratings do not draw another hold-out."""
+    hashes: Hashes = pd.util.hash_array(ids.to_numpy(), categorize=False)
+    return hashes
+
+
+def _chances(ratings: Interactions) -> Floats:
+    """For each entry, a number from 0 to 1 that its user, item and time decide."""
+    entries = ratings.starts, ratings.columns, ratings.times
+    return _mixed(*entries, _hashed(ratings.users), _hashed(ratings.items))
+
+
+@kernel
+def _mixed(starts: Ints, columns: Ints, times: Seconds, users: Hashes, items: Hashes) -> Floats:
+    chances, odd = np.empty(len(columns), np.float32), np.uint64(0x9E3779B97F4A7C15)
+    for user in range(len(users)):
+        for k in range(starts[user], starts[user + 1]):
+            bits = (users[user] * odd + items[columns[k]] + np.uint64(times[k])) * odd
+            chances[k] = ((bits ^ bits >> np.uint64(32)) * odd >> np.uint64(40)) / 2**24
+    return chances

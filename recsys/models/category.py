@@ -11,8 +11,8 @@ from propcache import cached_property
 from recsys.compute.arrays import Floats, Ints, starts_of
 from recsys.dataset.interactions import Interactions
 from recsys.models.calibration import calibrate
-from recsys.models.checks import check_array, check_sparse
 from recsys.models.contract import Indexed, Input
+from recsys.models.validation import check_array, check_sparse
 from recsys.search.shortlist import NO_ITEM, Excluded
 from recsys.search.sums import Sums, rows_of
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from recsys.compute.arrays import Flags, Ints
 from recsys.dataset.interactions import Interactions
-from recsys.models.checks import check_array, check_ids
+from recsys.models.validation import check_array, check_ids
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from recsys.compute.arrays import Floats
 from recsys.dataset.interactions import Interactions
 from recsys.dataset.kinds import CART, VIEW
 from recsys.models import als
-from recsys.models.checks import check_array, check_number
 from recsys.models.contract import Indexed, Input, Values
+from recsys.models.validation import check_array, check_number
 from recsys.search.dots import Dots
 from recsys.settings.section import Section
 

@@ -8,8 +8,8 @@ from propcache import cached_property
 
 from recsys.compute.arrays import Floats
 from recsys.dataset.interactions import Interactions
-from recsys.models.checks import check_array
 from recsys.models.contract import Indexed, Input
+from recsys.models.validation import check_array
 from recsys.search.shared import Shared
 
 

@@ -11,8 +11,8 @@ from recsys.compute.arrays import Floats
 from recsys.compute.blocks import map_blocks, row_blocks
 from recsys.compute.regression import regress
 from recsys.dataset.interactions import Interactions
-from recsys.models.checks import check_sparse
 from recsys.models.contract import Indexed, Input
+from recsys.models.validation import check_sparse
 from recsys.search.sums import Sums
 
 MOST_ITEMS = 2000

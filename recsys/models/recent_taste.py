@@ -5,9 +5,9 @@ from typing import Any
 
 from recsys.compute.arrays import Floats
 from recsys.dataset.interactions import Interactions
-from recsys.models.checks import check_number, demand
 from recsys.models.contract import Indexed, Input, has_times
 from recsys.models.lfm import Factors
+from recsys.models.validation import check_number, demand
 from recsys.search.dots import Dots
 
 

@@ -23,6 +23,7 @@ FILES = (
     "category",
     "own_items",
     "selling",
+    "baskets",
 )
 
 

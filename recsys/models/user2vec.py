@@ -15,9 +15,9 @@ from pydantic import Field, PositiveInt
 from recsys.compute.arrays import Floats, starts_of, unit
 from recsys.dataset.columns import ids_of, list_columns
 from recsys.dataset.interactions import Interactions
-from recsys.models.checks import check_array, check_ids, check_number, check_sparse, demand
 from recsys.models.contract import Indexed, Input, Items
 from recsys.models.known_users import KnownUsers
+from recsys.models.validation import check_array, check_ids, check_number, check_sparse, demand
 from recsys.models.word2vec import SkipGram, Words, train_words
 from recsys.search.closeness import Closeness
 from recsys.search.shortlist import NO_ITEM, Shortlist

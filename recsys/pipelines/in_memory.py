@@ -21,7 +21,7 @@ from recsys.ranking.recommending import Recommendations, recommend
 from recsys.ranking.request import Exclusions, Request
 from recsys.ranking.similar_items import similar_items
 from recsys.search.shortlist import NO_ITEM
-from recsys.sessions.fitting import FittedLinks, fit_links
+from recsys.sessions.learning import FittedLinks, fit_links
 from recsys.sessions.suggesting import suggest
 from recsys.sessions.together import best_together
 from recsys.settings import Settings

@@ -28,7 +28,7 @@ from recsys.publish.writing import write_results
 from recsys.ranking.blend import SERVED
 from recsys.ranking.recommending import recommend
 from recsys.ranking.request import Request
-from recsys.sessions.fitting import FittedLinks, fit_links
+from recsys.sessions.learning import FittedLinks, fit_links
 from recsys.settings import Settings
 from recsys.training.choosing import choose_inputs
 from recsys.training.classes import allow

@@ -7,7 +7,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from recsys.compute.arrays import Flags
-from recsys.sessions.fitting import FittedLinks
+from recsys.sessions.learning import FittedLinks
 from recsys.sessions.together import first_of
 
 

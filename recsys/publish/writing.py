@@ -14,7 +14,7 @@ from recsys.publish.run_data import RunData
 from recsys.publish.summary import Summary
 from recsys.publish.user_rows import user_rows
 from recsys.ranking.request import Request
-from recsys.sessions.fitting import FittedLinks
+from recsys.sessions.learning import FittedLinks
 from recsys.training.trained import SPARE, Trained, to_bytes
 
 ITEM_ROWS_AT_ONCE = 2048

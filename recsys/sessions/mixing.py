@@ -1,4 +1,4 @@
-"""Learns how much each source of links counts, and folds them into one list for each item.
+"""Learns how much each kind of links counts, and folds them into one list for each item.
 
 With m(b) the weighted sum of all links to b, plus a little of b's popularity, the chance of b is
 a softmax of  power × log m(b) + trends(b) · slopes.  That ranks as  m(b) × exp(trends(b) · slopes
@@ -15,15 +15,15 @@ from scipy.optimize import minimize
 
 from recsys.compute.arrays import Doubles, Floats, Ints
 from recsys.compute.blocks import map_blocks, row_blocks
+from recsys.search.sparse_products import scaled, strongest
 from recsys.search.sums import Sums
+from recsys.sessions.link_kinds import PRIORS, LinkKinds
 from recsys.sessions.links import Links
-from recsys.sessions.products import scaled, strongest
 from recsys.sessions.questions import Questions
-from recsys.sessions.sources import PRIORS, Sources
 
 CANDIDATES = 50
 TRENDS = 5
-# The logs of each source's weight, and of what it adds for a rare item; of the recency; and of
+# The logs of each kind's weight, and of what it adds for a rare item; of the recency; and of
 # popularity's weight. Then the power, and the slopes.
 WEIGHTS = 2 * len(PRIORS)
 PRIOR = np.array([*np.log([*PRIORS.values()] * 2), 0, -1, 1.5, *np.zeros(TRENDS)])
@@ -33,17 +33,17 @@ PULLS = np.array([0.5] * (WEIGHTS + 3) + [100] * TRENDS)
 
 @dataclass(frozen=True)
 class Evidence:
-    sources: list[sp.csr_array]  # scaled so that an item's strongest link is usually 1
+    kinds: list[sp.csr_array]  # scaled so that an item's strongest link is usually 1
     rarity: Floats  # for each item, from 1 down to 0
     popularity: Floats  # from 0 to 1
     trends: Floats  # items × TRENDS
     depths: Ints
 
     @classmethod
-    def of(cls, sources: Sources, usual: Floats) -> "Evidence":
+    def of(cls, kinds: LinkKinds, usual: Floats) -> "Evidence":
         """`usual` says how often each item is asked about."""
-        sessions = sources.sessions
-        found = list(sources.all().values())
+        sessions = kinds.sessions
+        found = list(kinds.all().values())
         for links in found:
             rows = np.flatnonzero(np.diff(links.indptr))
             tops = np.maximum.reduceat(links.data, links.indptr[rows])
@@ -53,7 +53,7 @@ class Evidence:
         trends = [fast, slow, sessions.trend(0.25), counts, 3 * sessions.trend(0.1, 1 / sizes)]
         logs = np.log1p(np.stack(trends, axis=1))
         rarity = np.asarray(10 / (counts + 10), np.float32)
-        return cls(found, rarity, slow / slow.max(), logs, sources.depths)
+        return cls(found, rarity, slow / slow.max(), logs, kinds.depths)
 
     def mixed(self, mix: Doubles) -> Links:
         plain, rare = np.exp(mix[:WEIGHTS]).reshape(2, -1)
@@ -62,7 +62,7 @@ class Evidence:
 
         def mix_rows(block: slice) -> sp.csr_array:
             shares = map(sp.diags_array, plain[:, None] + rare[:, None] * self.rarity[block])
-            stacked = scaled(sp.vstack([links[block] for links in self.sources]), columns=gains)
+            stacked = scaled(sp.vstack([links[block] for links in self.kinds]), columns=gains)
             return strongest(sp.hstack([*shares]), stacked, self.depths[block], of_items=False)
 
         links = sp.vstack([*map_blocks(mix_rows, row_blocks(len(self.depths), 8192))])
@@ -83,7 +83,7 @@ def learn(evidence: Evidence, questions: Questions) -> Doubles:
         for query in (given.sign(), given)
         for factor in (None, evidence.rarity)
     ]
-    jobs = [(query, Sums(links)) for query in queries for links in evidence.sources]
+    jobs = [(query, Sums(links)) for query in queries for links in evidence.kinds]
     sums = np.stack(list(map_blocks(lambda job: job[1].at(job[0], items), jobs)))
     evenly, lately = sums.reshape(2, WEIGHTS, -1)
     popularity, trends = evidence.popularity[items.ravel()], evidence.trends[items.ravel()]

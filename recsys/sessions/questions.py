@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from recsys.compute.arrays import Flags, Floats, Ints, among_rows, ranges, starts_of
-from recsys.sessions.gathering import Sessions
+from recsys.dataset.sessions import Sessions
 
 
 @dataclass(frozen=True)

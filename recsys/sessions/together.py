@@ -6,10 +6,10 @@ import scipy.sparse as sp
 from recsys.compute.arrays import Flags, Floats, Ints
 from recsys.compute.blocks import each_block, entry_blocks
 from recsys.compute.kernels import kernel
+from recsys.dataset.sessions import Sessions
 from recsys.search.shortlist import Excluded, Shortlist
+from recsys.search.sparse_products import largest
 from recsys.search.sums import Rows, Sums, rows_of
-from recsys.sessions.gathering import Sessions
-from recsys.sessions.products import largest
 
 LIFT, DEVIATIONS = 1.25, 1.5  # by which a pair's count must exceed that of chance
 

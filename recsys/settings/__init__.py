@@ -21,7 +21,7 @@ from recsys.models.registry import FILES
 from recsys.settings.blend import BlendSettings
 from recsys.settings.events import EventSettings
 from recsys.settings.files import FileSettings
-from recsys.settings.inputs import InputSections, section_of
+from recsys.settings.input_sections import InputSections, section_of
 from recsys.settings.section import IdType, Names, Section
 from recsys.settings.source import SourceSettings
 

@@ -90,7 +90,7 @@ def _tuned(inputs: Chosen, held: HoldOut, repeats: bool, last: Choices) -> tuple
         if isinstance(each.model, Tunable) and any(each.model.moves(held.past.pairs)):
             most = MOST_CASES // len(held.moments)
             cases = [
-                held.cases(moment, held.users(moment)[::3], most, 1, repeats)
+                held.cases(moment, held.users(moment, [0]), most, 1, repeats)
                 for moment in held.moments
             ]
             with stage(f"Tuning {name}"), using(THREADS):  # a sample needs no cluster
@@ -142,8 +142,10 @@ def _learn(
     """From two thirds of the users, to be checked on the rest; and from all, to be published."""
     taught, more = {}, {}
     for moment in moments:
-        users = held.users(moment)
-        shares = (np.delete(users, np.s_[2::3]), MOST_CASES), (users[2::3], MOST_CASES // 2)
+        shares = (
+            (held.users(moment, [0, 1]), MOST_CASES),
+            (held.users(moment, [2]), MOST_CASES // 2),
+        )
         taught[moment], rest = (
             examples_for(trial, prior, held.cases(moment, some, most, 10, repeats))
             for some, most in shares
@@ -166,7 +168,7 @@ def _judge(trial: Blend, inputs: Chosen, held: HoldOut, settings: Settings) -> R
         trial = trial.with_list(BLEND, dialled(checked, inputs, settings.blend.trending))
         names.append(BLEND)
 
-    cases = {m: held.cases(m, held.users(m)[2::3], MOST_CASES, 1, repeats) for m in held.moments}
+    cases = {m: held.cases(m, held.users(m, [2]), MOST_CASES, 1, repeats) for m in held.moments}
     cases = {moment: own for moment, own in cases.items() if len(own)}
     lists = {moment: lists_for(trial, own, names, K) for moment, own in cases.items()}
     scores = {m: {n: scores_of(lists[m][n], own) for n in names} for m, own in cases.items()}

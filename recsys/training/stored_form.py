@@ -18,7 +18,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from recsys.errors import BadModel
-from recsys.models.checks import demand
+from recsys.models.validation import demand
 
 STORABLE = "arrays of numbers, sparse matrices, id indexes, numbers, text and frozen dataclasses"
 PLAIN = type(None), bool, int, float, str

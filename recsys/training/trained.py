@@ -11,8 +11,8 @@ import pandas as pd
 from recsys.compute.arrays import Flags
 from recsys.dataset.scale import Scale
 from recsys.errors import BadModel
-from recsys.models.checks import LARGEST, check_array, check_ids, check_number, demand
 from recsys.models.contract import HoldsUsers
+from recsys.models.validation import LARGEST, check_array, check_ids, check_number, demand
 from recsys.ranking.blend import SERVED, Blend, FittedInput, ListSpec
 from recsys.ranking.traits import Traits
 from recsys.settings import Settings

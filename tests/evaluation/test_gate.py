@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -73,7 +75,8 @@ def test_few_users_reject_nothing_on_a_small_site():
 
 def test_lists_that_stay_alike_are_held_back_for_one_night_unless_they_are_also_worse():
     alike = outcome(0.3, 0.1, overlap=0.6)
-    assert objection(alike, USUAL, refused=alike) is None
+    assert objection(alike, USUAL, refused=alike)
+    assert objection(replace(alike, ratings=1100), USUAL, refused=alike) is None
     assert objection(alike, [alike, *USUAL]) is None
     assert objection(outcome(0.11, 0.1, overlap=0.6), USUAL, refused=alike)
 

@@ -168,3 +168,20 @@ def test_train_and_refresh_write_both_rows_of_a_home_page(site):
     )
     site.run("refresh")
     assert site.column(again, 999) == [5] and len(site.list_of(999)) == 50
+
+
+def test_guests_sessions_teach_links_to_the_users_lists():
+    """Items 2k and 2k + 1 are bought together. No user has had one from 300 on."""
+    random, rows = np.random.default_rng(0), []
+    for visit in range(1200):
+        user, pair = (
+            (None, 150 + visit % 7) if visit % 4 == 0 else (visit % 200, random.integers(60))
+        )
+        items = random.permutation([2 * pair, 2 * pair + 1]).tolist()
+        rows += [
+            (user, item, "purchase", 5000 * visit + k, f"v{visit}") for k, item in enumerate(items)
+        ]
+    fitted = recsys.fit(events=log(rows), models=MODELS)
+    lists = fitted.recommend_from(events=log([(999, 300, "purchase", 80 * DAY)]), n=3)
+    (partner,) = lists[lists.item_id == 301].itertuples()
+    assert (partner.reason, partner.because_item_id) == ("together", 300)

@@ -99,7 +99,9 @@ def test_a_hit_among_regulars_spreads_and_a_flop_does_not():
     model = fit(
         [(u, 900 + k, rating, NOW + u) for u in regulars for k, rating in enumerate((5, 1))]
     )
-    assert reach(model, 900) > 0.05 and reach(model, 901) == 0
+    others = LAST_SEEN.drop(regulars).nlargest(120).index  # those who might come back
+    assert (model.recommend(others).item_id == 900).sum() > 0.1 * len(others)
+    assert reach(model, 901) == 0
     newcomers = frame([(1200 + item, item, 5, NOW + 999) for item in range(40)])
     assert 901 not in set(model.recommend_from(newcomers).item_id)
 
@@ -109,6 +111,19 @@ def test_new_accounts_cannot_push_an_item(accounts):
     model = fit([(1200 + u, item, 5, NOW + u) for u in range(accounts) for item in (133, 900)])
     assert reach(model, 900) < 0.02
     assert 900 not in set(model.recommend(["a stranger"]).item_id)
+
+
+def test_nor_can_they_by_taking_days_over_it_or_by_rating_once_beforehand():
+    slow = [(1200 + u, i, 5, NOW + u * DAY // 4) for u in range(20) for i in (133, 900)]
+    aged = [(1300 + u, i, 5, NOW + DAY * 4 * (i == 901) + u) for u in range(20) for i in (133, 901)]
+    model = fit(slow, aged)
+    assert reach(model, 900) < 0.02 and reach(model, 901) < 0.02
+
+
+def test_nor_can_they_bury_an_item(fitted):
+    item = fitted.recommend().item_id.mode()[0]
+    model = fit([(1200 + u, item, 1, NOW + u) for u in range(200)])
+    assert reach(model, item) > 0.7 * reach(fitted, item)
 
 
 @pytest.mark.parametrize("items, staying", [(900, 0.7), (5000, 0.95)])

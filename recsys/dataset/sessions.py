@@ -13,7 +13,7 @@ from recsys.compute.arrays import Flags, Floats, Ints, Seconds, ranges, starts_o
 from recsys.dataset import influence
 from recsys.dataset.interactions import Interactions
 from recsys.dataset.kinds import CART, LIKE, PURCHASE, VIEW
-from recsys.sessions.bounds import bounded
+from recsys.dataset.session_bounds import bounded
 
 MOST_EVENTS = 1_200_000
 MOST_PAIRS = 40_000_000  # of items that share a session

@@ -9,17 +9,17 @@ from recsys.compute.arrays import Doubles, Flags, Floats, Ints
 from recsys.dataset.grouping import count_each
 from recsys.dataset.interactions import Interactions
 from recsys.dataset.kinds import RATING
+from recsys.dataset.sessions import Sessions, gather
 from recsys.evaluation.metrics import Metric, ndcg, standard_error
 from recsys.progress import stage
 from recsys.ranking.similar_items import FEWEST_LIKES
 from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM
-from recsys.sessions.gathering import Sessions, gather
+from recsys.search.sparse_products import scaled
+from recsys.sessions.link_kinds import PRIORS, LinkKinds, title_words
 from recsys.sessions.links import Links, given_items
 from recsys.sessions.mixing import PRIOR, WEIGHTS, Evidence, learn
-from recsys.sessions.products import scaled
 from recsys.sessions.questions import Questions
-from recsys.sessions.sources import PRIORS, Sources, title_words
 from recsys.sessions.together import borne_out
 
 SPLIT = "sessions"
@@ -34,7 +34,7 @@ COMMONEST, DEPTHS = (4000, 30_000), (100, 25, 10)  # the items up to each place 
 class FittedLinks:
     links: Links
     together: sp.csr_array  # items × items
-    weights: dict[str, float]  # each source's share, and the recency
+    weights: dict[str, float]  # each kind's share, and the recency
     metrics: list[Metric]
 
 
@@ -50,13 +50,13 @@ def fit_links(ratings: Interactions, name: str) -> FittedLinks | None:
 def _fit(ratings: Interactions, sessions: Sessions, name: str) -> FittedLinks:
     places = np.argsort(np.argsort(-sessions.trend(0.25), kind="stable"))
     depths = np.array(DEPTHS, np.int32)[np.digitize(places, COMMONEST)]
-    sources = Sources(sessions, title_words(ratings), ratings.catalogue.categories, depths)
+    kinds = LinkKinds(sessions, title_words(ratings), ratings.catalogue.categories, depths)
     held = _held_out(sessions)
     if len(held) >= FEWEST_HELD:
-        mix, usual, metrics = _learn(sources, held, name)
+        mix, usual, metrics = _learn(kinds, held, name)
     else:
         mix, usual, metrics = PRIOR, sessions.trend(np.inf), []
-    evidence = Evidence.of(sources, usual)
+    evidence = Evidence.of(kinds, usual)
     links, shares = evidence.mixed(mix), _shares(mix, evidence)
     del evidence
     together = borne_out(links.links, sessions)
@@ -73,16 +73,14 @@ def _better_known_by_likes(ratings: Interactions, sessions: Sessions) -> Flags:
     return np.asarray(few & (likes >= FEWEST_LIKES))
 
 
-def _learn(sources: Sources, held: Ints, name: str) -> tuple[Doubles, Floats, list[Metric]]:
+def _learn(kinds: LinkKinds, held: Ints, name: str) -> tuple[Doubles, Floats, list[Metric]]:
     """Two thirds of the held-out sessions teach the mix, and the rest judge it. Only their items
     need links from the sessions before them. Also returns how often each item was given."""
-    sessions, tested = sources.sessions, np.arange(len(held)) % 3 == 0
+    sessions, tested = kinds.sessions, np.arange(len(held)) % 3 == 0
     lessons = Questions.of(sessions.take(held[~tested]), min(3, MOST_HELD // len(held)))
     tests = Questions.of(sessions.take(held[tested]))
     usual, past = lessons.counts() + tests.counts(), sessions.take(np.arange(held[0]))
-    evidence = Evidence.of(
-        replace(sources, sessions=past, depths=sources.depths * (usual > 0)), usual
-    )
+    evidence = Evidence.of(replace(kinds, sessions=past, depths=kinds.depths * (usual > 0)), usual)
     mix, popular, metrics = learn(evidence, lessons), Shared(evidence.popularity), []
     best = evidence.mixed(mix).best(tests.given, K).items
     for model, items in {name: best, "popular": np.full_like(best, NO_ITEM)}.items():
@@ -114,7 +112,7 @@ def _measure(name: str, items: Ints, tests: Questions) -> list[Metric]:
 
 
 def _shares(mix: Doubles, evidence: Evidence) -> dict[str, float]:
-    found = zip(PRIORS, np.exp(mix).tolist(), evidence.sources, strict=False)
+    found = zip(PRIORS, np.exp(mix).tolist(), evidence.kinds, strict=False)
     weights = {name: weight for name, weight, links in found if links.nnz}
     shares = {name: round(weight / sum(weights.values()), 3) for name, weight in weights.items()}
     return shares | {"recency": round(float(np.exp(mix[WEIGHTS])), 3)}

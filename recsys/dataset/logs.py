@@ -111,9 +111,9 @@ def _place_guests(owners: Ints, sessions: NDArray[np.int64], users: int) -> int:
     coded = pa.array(sessions[guests]).dictionary_encode()
     places = pc.index_in(sessions, coded.dictionary).fill_null(-1).to_numpy()
     shared = np.flatnonzero((places >= 0) & (owners >= 0) & (sessions != 0))
-    found = np.full(len(coded.dictionary), -1, np.int32)
-    found[places[shared]] = owners[shared]
-    strangers = np.flatnonzero(found < 0)
+    found = np.full(len(coded.dictionary), users, np.int32)
+    np.minimum.at(found, places[shared], owners[shared])  # of several users, the lowest id
+    strangers = np.flatnonzero(found == users)
     found[strangers] = users + np.arange(len(strangers))
     owners[guests] = found[coded.indices.to_numpy()]
     return len(strangers)

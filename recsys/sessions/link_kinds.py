@@ -13,10 +13,10 @@ from recsys.compute.arrays import Floats, Ints
 from recsys.compute.blocks import map_blocks
 from recsys.compute.regression import regress
 from recsys.dataset.interactions import Interactions
-from recsys.sessions.gathering import Sessions
-from recsys.sessions.products import largest, scaled, strongest
+from recsys.dataset.sessions import Sessions
+from recsys.search.sparse_products import largest, scaled, strongest
 
-# Each source's weight until held-out sessions say otherwise.
+# Each kind's weight until held-out sessions say otherwise.
 PRIORS = {
     "regression": 1.0,
     "cosine": 0.5,
@@ -56,11 +56,11 @@ def _by_rarity(held: sp.csr_array) -> sp.csr_array:
 
 
 @dataclass(frozen=True)
-class Sources:
+class LinkKinds:
     sessions: Sessions
     words: sp.csr_array
     categories: sp.csr_array
-    depths: Ints  # how many links each item gets from a source
+    depths: Ints  # how many links each item gets from a kind
 
     def all(self) -> dict[str, sp.csr_array]:
         """In the order of `PRIORS`."""

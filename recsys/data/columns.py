@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import product
 
 from recsys.data.cells import NO_VALUE, label, listed, quote
 from recsys.data.roles import CATALOGUE_ID, CLOCK, RATING, TITLE, USER, Role, Roles
@@ -96,11 +97,12 @@ def matches(names: Sequence[str], role: Role, settings: Choices) -> list[str]:
     patterns = role.spellings
     if role.name == "item_id" and settings.item_column:  # as in the ratings
         patterns = (re.escape(plain(settings.item_column)), *patterns)
-    for part in (str, lambda name: re.sub(r"^.*\.|:.*", "", name[:200])):
-        for pattern in patterns:
-            spell, among = (words, names[:2]) if pattern.endswith(" id") else (plain, names)
-            if fitting := [n for n in among if n and re.fullmatch(pattern, spell(part(n)))]:
-                return fitting
+    parts = str, lambda name: re.sub(r"^.*\.|:.*", "", name[:200])
+    # Any other id is the last resort, after the usual names of nested fields too.
+    for part, pattern in sorted(product(parts, patterns), key=lambda p: p[1].endswith(" id")):
+        spell, among = (words, names[:2]) if pattern.endswith(" id") else (plain, names)
+        if fitting := [n for n in among if n and re.fullmatch(pattern, spell(part(n)))]:
+            return fitting
     return []
 
 

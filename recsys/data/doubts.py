@@ -2,6 +2,7 @@
 either understood, or stops the load and names the setting that settles it."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -23,7 +24,8 @@ from recsys.data.values import Counts, numbers_among
 from recsys.errors import BadData
 
 FEW = 30  # distinct words, beyond which a column is no set of codes
-MANY_RATINGS, MANY_ITEMS = 50, 10
+MANY_RATINGS, MANY_ITEMS, MANY_USERS = 50, 10, 10
+BUSIER = 10  # times as many sessions as any other user has
 UNRATED_SHARE = 0.1  # of the rows, from which another column may hold their ratings
 
 # What a row's word says: that it counts; that it counts less; that it counts against.
@@ -81,6 +83,8 @@ def check_columns(
                 f"{'events' if events else 'times'}, not {label(role.name)}s. "
                 f"Name the right column with files.{role.setting}."
             )
+    if KIND in roles and USER.name in found and getattr(settings, "guest_id", None) is None:
+        _check_for_a_guest_id(sample, found, origin)
     ratings = sample.get(found.get(RATING.name, ""), [""])
     if RATING.name in unset and _is_an_average(filled(ratings), sample, found):
         raise BadData(
@@ -128,6 +132,21 @@ def check_markers(ratings: Counts, cells: Cells) -> None:
     )
 
 
+def _check_for_a_guest_id(sample: Sample, found: Mapping[str, str], origin: str) -> None:
+    """Some shops give all guests the id 0, which would make them one very busy customer."""
+    users = sample[found[USER.name]]
+    visits = zip(users, sample.get(found.get(SESSION.name, ""), range(len(users))), strict=True)
+    busiest = Counter(user for user, _ in set(visits) if user).most_common(MANY_USERS)
+    if len(busiest) < MANY_USERS:
+        return
+    (user, most), (_, second) = busiest[:2]
+    if user in ("0", "-1") and most >= BUSIER * second:
+        raise BadData(
+            f"{origin}: the user {user} is far busier than any other. If that id stands for "
+            f'guests, set files.guest_id={user}. If it is one person, set files.guest_id="".'
+        )
+
+
 def _doubt(
     name: str, sample: Sample, found: Mapping[str, str], wanted: set[str], events: bool
 ) -> str | None:
@@ -171,7 +190,8 @@ def _doubt_among_events(
     if USER.name in wanted and may_be_users and describes(SESSION.name, name, sample, found):
         return "which may be the users. Name it in files.user_column"
     is_rating = any(re.fullmatch(pattern, plain(name)) for pattern in RATING.spellings)
-    if (is_rating or KIND.name in wanted) and _may_be_opinions(name, values, sample, found):
+    unexplained = KIND.name in wanted and "quantity" not in found
+    if (is_rating or unexplained) and _may_be_opinions(name, values, sample, found):
         return (
             "which may say how much each item was liked. Load ratings with --ratings, or name a "
             "column of kinds in files.kind_column"
@@ -185,7 +205,8 @@ def _keys(found: Mapping[str, str]) -> list[str]:
 
 def _tells_what_happened(called: str, values: list[str]) -> bool:
     if _has("quantity|qty|unit", called):
-        return any(re.match(r"[-−(]0*[1-9]", value) for value in values)  # a return
+        returned = r"0*[1-9]" if _has(_AGAINST, called) else r"[-−(]0*[1-9]"
+        return any(re.match(returned, value) for value in values)
     if _has(_AGAINST, called) and all_match(f"{_TRUE}|{_FALSE}|{TIME.looks}", values):
         return not all_match(_FALSE, values)  # as is_deleted and cancelled_at
     said = [words(value) for value in values]

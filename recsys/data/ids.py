@@ -51,6 +51,15 @@ def with_ids(cells: Cells) -> tuple[Cells, int]:
     return rest, int(np.any(said, axis=0).sum())
 
 
+def with_guests(cells: Cells, guest_id: str | None) -> Cells:
+    """With no user in the rows whose user id stands for any guest."""
+    if not guest_id or "user_id" not in cells.headers:
+        return cells
+    users = Coded.of(cells.table["user_id"])
+    theirs = pc.take(pc.equal(as_text(users.distinct), guest_id), users.places).fill_null(True)
+    return replace(cells, table=_with_nulls(cells.table, {"user_id": theirs}))
+
+
 def _with_nulls(table: pa.Table, lacking: dict[str, pa.ChunkedArray]) -> pa.Table:
     for role, rows in lacking.items():
         if pc.sum(rows, min_count=0).as_py() > table[role].null_count:

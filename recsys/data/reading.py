@@ -18,7 +18,7 @@ from recsys.data.doubts import check_columns, check_markers
 from recsys.data.event_words import Meanings
 from recsys.data.events import Events, events_from, spelled_out, with_status_on_each_line
 from recsys.data.frames import frame_input, parquet_input
-from recsys.data.ids import with_ids
+from recsys.data.ids import with_guests, with_ids
 from recsys.data.parts import Input, gather
 from recsys.data.roles import EVENTS, ITEMS, RATINGS, Roles
 from recsys.data.unpacking import MAX_LINE, File, opened
@@ -141,7 +141,7 @@ def _cells(
 ) -> tuple[Cells, Sample, int]:
     cells, sample = gather(given, roles, settings, rated)
     check_columns(sample, cells.headers, roles, settings, given.origin)
-    kept, skipped = with_ids(cells)
+    kept, skipped = with_ids(with_guests(cells, settings.guest_id) if roles is EVENTS else cells)
     if len(cells.table) and not len(kept.table):
         ids = listed(name for role, name in cells.headers.items() if role.endswith("_id"))
         raise BadData(f"{given.origin}: every row lacks an id in {ids}. Check the export.")

@@ -11,7 +11,8 @@ _OTHER_CODE = ".+(sku|asin|isbn)|isbn1[03]|stockcode"
 # Such as "artist id", in one of the first columns. The ids of rows and their circumstances are not.
 _OTHER_ID = (
     f"(?!.*({_USERS}|order|invoice|transaction|session|visit|cart|basket|line|row|record|event"
-    "|review|rating|store|shop|channel|category|brand|parent|type|status|device|campaign)).+ id"
+    "|review|rating|store|shop|channel|category|brand|parent|type|status|device|campaign"
+    "|anonymous|cookie)).+ id"
 )
 _OTHER_TIMES = "birth|release|publi|sign|join|regist|ship|deliver|expir|cancel|delet|refund|return"
 

@@ -217,7 +217,7 @@ def _read(
 ) -> Cells:
     """`relation` is the whole table, or with `known` the part of it that `refresh` watches."""
     assert settings.source is not None
-    given, cells, mark = table.given, _cells(source, relation, table.columns, into), None
+    given, cells, mark = table.given, _cells(source, relation, table, into), None
     with source_columns.advice_for(table.key):
         if isinstance(given, RatingsTable):
             rows, bad, mark = _take_ratings(cells, given, settings.files, into, known)
@@ -269,10 +269,11 @@ def _take_events(
     return rows, bad, source_rows.newest_mark(cells, times, files)
 
 
-def _cells(source: Source, relation: Relation, columns: dict[str, str], into: Snapshot) -> Cells:
+def _cells(source: Source, relation: Relation, table: Described, into: Snapshot) -> Cells:
+    columns = table.columns
     if columns.get("updated_at") == columns.get("rated_at"):
         columns = {role: name for role, name in columns.items() if role != "updated_at"}
     rows = source.read(relation, columns)
-    cells = source_rows.cells_of(rows, columns, relation.name)
+    cells = source_rows.cells_of(rows, columns, relation.name, table.given)
     into.skipped += len(rows) - len(cells.table)
     return cells

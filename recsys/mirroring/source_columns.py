@@ -141,4 +141,6 @@ def advice_for(key: str, kind: type[BadData | BadSettings] = BadData) -> Iterato
     try:
         yield
     except BadData as error:
-        raise kind(re.sub(r"files\.(\w+_columns?|unrated)", rf"{key}.\1", str(error))) from None
+        raise kind(
+            re.sub(r"files\.(\w+_columns?|unrated|guest_id)", rf"{key}.\1", str(error))
+        ) from None

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.cells import Cells
-from recsys.data.ids import read_coded_ids, with_ids
+from recsys.data.ids import read_coded_ids, with_guests, with_ids
 from recsys.data.times import read_times
 from recsys.data.values import Counts, count_ratings, items_from, values_from
 from recsys.dataset.coded import Coded
 from recsys.mirroring.bad_rows import without_bad_rows
 from recsys.mirroring.source import Mark
 from recsys.settings.files import FileSettings
-from recsys.settings.source import CategoriesTable, RatingsTable, SourceTable
+from recsys.settings.source import CategoriesTable, EventsTable, RatingsTable, SourceTable
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class SourceRatings:
     counts: Counts
 
 
-def cells_of(rows: pa.Table, found: Mapping[str, str], origin: str) -> Cells:
+def cells_of(rows: pa.Table, found: Mapping[str, str], origin: str, given: SourceTable) -> Cells:
     """Without the rows that lack an id, as a guest's rating does. There may be any number."""
-    if "session_id" in found:
-        return with_ids(Cells(rows, dict(found), origin, "row", ()))[0]
+    if isinstance(given, EventsTable):
+        return with_ids(with_guests(Cells(rows, dict(found), origin, "row", ()), given.guest_id))[0]
     for role in {"user_id", "item_id"} & set(found):
         if rows[role].null_count:
             rows = rows.filter(rows[role].is_valid())

@@ -11,8 +11,12 @@ from recsys.settings.section import Names, Numbers, Section
 class EventColumns(Section):
     """Those that only events have, in a file or in a source table."""
 
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     kind: Literal["view", "cart", "purchase", "return", "like", "dislike"] | None = None
     """The kind of the rows that state none. With no column and no setting, each is a purchase."""
+    guest_id: str | None = None
+    """The user id that stands for any guest, such as 0. Empty says that there is none."""
     kind_column: str | None = None
     """The column that says what happened, such as a view or a purchase."""
     session_column: str | None = None
@@ -35,8 +39,6 @@ class EventColumns(Section):
 
 class FileSettings(EventColumns):
     """A column is given by its name, or by its position from 1. An empty name ignores it."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     user_column: str | None = Field(None, min_length=1)
     """The column of user ids."""

@@ -107,6 +107,19 @@ def test_a_guest_needs_a_session():
     assert rows == [(1, None, "a"), (None, "s", "b"), (None, "t", "c"), (None, "u", "d")]
 
 
+def test_an_id_that_all_guests_share_is_asked_about():
+    text = "customer,order_id,sku\n" + "".join(f"{n % 2 * n},{n},{n % 7}\n" for n in range(40))
+    with pytest.raises(BadData, match=r"files\.guest_id=0"):
+        read(text, "user_id")
+    assert read(text, "user_id", files={"guest_id": 0})[:4] == [None, 1, None, 3]
+    assert read(text, "user_id", files={"guest_id": ""})[:4] == [0, 1, 0, 3]
+
+
+def test_a_nested_item_id_beats_any_other_id():
+    text = '{"trackingId": "t", "userId": 1, "properties": {"product_id": "p"}}\n'
+    assert read(text, "item_id") == ["p"]
+
+
 def test_a_frame_may_lack_users_or_sessions_throughout():
     for empty in (None, float("nan")):
         frame = pd.DataFrame({"user_id": empty, "item_id": [1, 2], "session_id": [7.0, 8.0]})
@@ -134,6 +147,7 @@ def test_a_file_without_a_header_is_read_by_its_values():
         ("user,item,qty\n1,1,1e39\n", "too large"),
         ("user,item,visit\n1,1,a\n1,1,1.2E+15\n", "line 3: session .* rounded"),
         (f"user,item,visit\n1,1,{'v' * 256}\n", "over 255 characters"),
+        ("user,item,qty,refunded_qty\n1,1,2,0\n1,2,2,1\n", 'column "refunded_qty"'),
         ("sku,date\n1,2024-01-01\n", "no user id and no session"),
         (
             "kunde,order_id,sku\n" + "".join(f"k{n // 2},{n // 2},{n}\n" for n in range(40)),

@@ -30,8 +30,10 @@ def events(shop, columns="item_id, kind"):
 
 
 def test_every_change_is_followed_and_the_applications_own_rows_stay(till):
-    till.add("sales", sale(1, 7, "a"), sale(1, 7, "a"), sale(2, None, "b"), sale(3, 8, "c"))
-    assert till.load()["events"] == tally(added=4)
+    till.mirrors(f"{SALES}guest_id = 0", VIEWS)
+    till.add("sales", sale(1, 7, "a"), sale(1, 7, "a"), sale(2, 0, "b"), sale(3, 8, "c"))
+    loaded = till.load()
+    assert (loaded["events"], loaded["event_counts"]["guests"]) == (tally(added=4), 1)
     till.site.sql("INSERT INTO events (user_id, item_id, kind) VALUES (7, 'z', 'cart')")
     till.add("views", ("v", None, "d", MARCH), (None, None, "e", MARCH))
     loaded = till.load()

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import product
 
 from recsys.data.cells import NO_VALUE, label, listed, quote
-from recsys.data.roles import CATALOGUE_ID, CLOCK, RATING, TITLE, USER, Role, Roles
+from recsys.data.roles import CATALOGUE_ID, CLOCK, ITEM_CODE, RATING, TITLE, USER, Role, Roles
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 from recsys.settings.source import SourceTable
@@ -184,16 +184,22 @@ def _where_ratings_meet(
     rated: Collection[str],
     named: bool,
 ) -> str | None:
-    """The catalogue's column that holds the most rated ids, unless its numbers may be chance."""
+    """The catalogue's column that holds the most rated ids, if it can be the key.
+
+    In a file of new items, the key holds no rated id, while a supplier's number or a parent's code
+    may. So a column needs more than a few of them to displace one with a usual name.
+    """
     usual = matches(free, role, settings) if named else free[:1]
     counts = {name: len(set(sample[name]).intersection(rated)) for name in free if rated}
     to_beat = max((counts.get(name, 0) for name in usual), default=0)
+    usual_is_text = any(not all_match(r"\d+", filled(sample[name])) for name in usual)
 
     def may_be_the_key(name: str) -> bool:
         given = [value for value in sample[name] if value]
-        if name in usual or len(set(given)) < 0.9 * len(given):
+        if name in usual or len(set(given)) < 0.9 * len(given) or (usual_is_text and to_beat):
             return name in usual
-        if not all_match(r"\d+", given) or (not to_beat and matches([name], role, settings)):
+        is_text, is_code = not all_match(r"\d+", given), re.fullmatch(ITEM_CODE, plain(name))
+        if (is_text and not usual_is_text) or (is_code and not to_beat):
             return True
         counts_rows = given in ([str(n + first) for n in range(len(given))] for first in (0, 1))
         return 2 * counts[name] > len(rated) and not (counts_rows and to_beat)

@@ -31,7 +31,7 @@ UNRATED_SHARE = 0.1  # of the rows, from which another column may hold their rat
 # What a row's word says: that it counts; that it counts less; that it counts against.
 _FOR = (
     "purchase|order|buy|bought|paid|complete|fulfill?|shipp?|deliver|approve|publish|active|success"
-    "|confirm|rat(e|ing)|review|like|transaction|checkout|play|watch"
+    "|confirm|rat(e|ing)|review|like|transaction|checkout|play|watch|process|dispatch|accept"
 )
 _LESS = "view|click|cart|wish(list)?|save|impression|pv|fav|favou?rite|share|pending|love|meh"
 _AGAINST = (
@@ -40,19 +40,24 @@ _AGAINST = (
 )
 # Words in the names of columns: for what happened, for when, and for what cannot matter.
 _HAPPENING = "event|action|status|behaviou?r|interaction|activity|verb|reaction|sentiment"
+_OPINION = "rating|star|score|vote|grade"
+_OF_A_REVIEW = "helpful(ness)?|useful|funny|cool"
 _SHIPPING = "fulfill?ment|shipping|shipment|delivery"
 _DATES = "date|dat|datum|dt|timestamp"
 _NUMBERS = (
     "id|uuid|key|code|no|nr|number|index|unnamed|sku|isbn|zip|postcode|phone|lat|lon|latitude"
     "|longitude|price|cost|amount|total|subtotal|revenue|discount|tax|taxe|shipping|quantity|qty"
-    "|unit|avg|average|mean|age|year|month|week|weekday|day(?!s)|hour(?!s)|^time$|store|channel|session|version"
+    "|unit|avg|average|mean|age|year|month|week|weekday|day(?!s)|hour(?!s)|^time$|store|channel"
+    "|session|version|sales|profit|fee|gift|line|position|verified"
 )
 _TEXTS = (
     "name|username|title|text|description|comment|summary|review|url|email|address|country|city"
     "|region|language|locale|currency|device|platform|browser|os|agent|source|medium|campaign"
     "|page|referrer|ip|category|categorie|genre|tag|brand|size|colou?r|gender|payment"
+    "|body|headline|note|coupon|promo|mode|method|origin|warehouse|segment|province|carrier|vendor"
 )
 _MEASURE = r"[-+−]?\d[\d.,]*\s*(%|(/|out of)\s*\d+|stars?)?|[★☆⭐*\s\ufe0f]+|=.+"
+_VERDICT = "(very )?(good|bad|great|poor|excellent|terrible|awful|positive|negative|meh)"
 _TRUE = r"true|t|yes|y|1(\.0*)?"
 _FALSE = r"false|f|no|n|0(\.0*)?"
 
@@ -116,7 +121,9 @@ def check_markers(ratings: Counts, cells: Cells) -> None:
         return
     low = counts[(values > 0) & (values <= values[-1] / 5)].sum()
     crowded = counts[0] > max(1, 2 * low + min(2, counts.sum() / 4))
-    gap = values[-1] >= 5 * values[-2] or (values[-2] <= 5 and counts.sum() >= MANY_RATINGS)
+    gap = values[-1] >= max(99, 5 * values[-2]) or (
+        values[-2] <= 5 and counts.sum() >= MANY_RATINGS
+    )
     if values[0] < 0 <= values[1] or (values[0] == 0 and crowded):
         at = 0
     elif gap and values[-2] >= 1 and re.fullmatch("9+|255", f"{values[-1]:g}"):
@@ -157,7 +164,8 @@ def _doubt(
     all_against = len(values) == 1 and (_has(_AGAINST, words(values[0])) or values[0] == "-1")
     if not all_against and any(describes(key, name, sample, found) for key in _keys(found)):
         return None
-    if _tells_what_happened(called, values):
+    rated = RATING.name in found and RATING.name not in wanted
+    if _tells_what_happened(called, values, rated) or (not events and _takes_back(called, values)):
         if not events:
             return (
                 "so some rows may be no likes. Load it as events, with --events, or keep only the "
@@ -203,7 +211,19 @@ def _keys(found: Mapping[str, str]) -> list[str]:
     return [role.name for role in (USER, ITEM) if role.name in found]
 
 
-def _tells_what_happened(called: str, values: list[str]) -> bool:
+def _takes_back(called: str, values: list[str]) -> bool:
+    """Whether it is a sum or a flag by which some rows were refunded, or never counted."""
+    if _has("refund|return", called) and all_match(_MEASURE, values):
+        return not all_match("[0.,]+", values)
+    if re.fullmatch("(line |order )?(amount|total|price|revenue)", called):
+        return any(re.match(r"[-−(]\D?[0.,]*[1-9]", value) for value in values)
+    is_flag = _has("approve|publish|paid|visible", called) and all_match(
+        f"{_TRUE}|{_FALSE}", values
+    )
+    return is_flag and not all_match(_TRUE, values)
+
+
+def _tells_what_happened(called: str, values: list[str], rated: bool) -> bool:
     if _has("quantity|qty|unit", called):
         returned = r"0*[1-9]" if _has(_AGAINST, called) else r"[-−(]0*[1-9]"
         return any(re.match(returned, value) for value in values)
@@ -212,10 +232,14 @@ def _tells_what_happened(called: str, values: list[str]) -> bool:
     said = [words(value) for value in values]
     if len(values) > FEW or all_match(_any_of(_FOR), said) or all_match(TIME.looks, values):
         return False
-    named = _has(_HAPPENING, called) and not re.search(r"\b(id|value|time|date)$", called)
+    if rated and _has("sentiment|reaction", called):  # The rating outranks it.
+        return False
+    detail = re.search(r"\b((?<!status )(?<!type )id|value|time|date)$", called)
+    named = _has(_HAPPENING, called) and not detail
     if not named and _has(f"{_NUMBERS}|{_TEXTS}", called):
         return False
-    short = [value for value in said if value.count(" ") < 4]
+    # Beside a rating, several words are more likely a title or a remark than a code.
+    short = [value for value in said if value.count(" ") < (1 if rated and not named else 4)]
     if len(values) == 1:
         return any(_has(_AGAINST, value) for value in short)
     return named or any(_has(f"{_FOR}|{_LESS}|{_AGAINST}", value) for value in short)
@@ -225,13 +249,26 @@ def _may_be_opinions(
     name: str, values: list[str], sample: Sample, found: Mapping[str, str]
 ) -> bool:
     """Whether it holds numbers, booleans or a few words that its name does not explain."""
-    agreeing = _FALSE if _has(_AGAINST, words(name)) else _TRUE
-    if _has(_NUMBERS, words(name)) or all_match(agreeing, values):
+    called, is_unique = words(name), len(values) == len(sample[name])
+    if RATING.name in found and _has(_OF_A_REVIEW, called):
+        return False
+    agreeing = _FALSE if _has(_AGAINST, called) else _TRUE
+    on_a_scale = (  # as number_of_stars is, unlike rating_id
+        _has(_OPINION, called)
+        and all_match(r"-?(10|\d)([.,][05]0*)?", values)
+        and not _has("avg|average|mean" + "|id" * is_unique, called)
+    )
+    if (_has(_NUMBERS, called) and not on_a_scale) or all_match(agreeing, values):
         return False
     if all_match(f"{_MEASURE}|{_TRUE}|{_FALSE}", values):
-        counts_rows = values[:50] == [str(n) for n in range(min(len(values), 50))]
-        return not (counts_rows and name == "column 1")  # a frame's index
-    if _has(_TEXTS, words(name)) or all_match(_any_of(_FOR), [*map(words, values)]):
+        first = values[:50]
+        counts_rows = first in ([str(n + start) for n in range(len(first))] for start in (0, 1))
+        is_index = name == "column 1" or called == "row" or len(first) > FEW  # as a frame's
+        return not (counts_rows and is_index)
+    if 2 * sum(all_match(_VERDICT, [value]) for value in values) > len(values) > 1:
+        return True
+    are_regions = all(re.fullmatch("[A-Z]{2}", value) for value in values) and called == "state"
+    if _has(_TEXTS, called) or are_regions or all_match(_any_of(_FOR), [*map(words, values)]):
         return False
     for key in _keys(found):
         ids = sample[found[key]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 _USERS = "user|customer|client|member|account|visitor|reviewer|buyer|person|profile"
 _ITEMS = "item|movie|product|film|book|article|song|track|game|show|video|content|anime"
 _ITEM_ID = f"({_ITEMS})s?(id|uuid)|id({_ITEMS})|iid"
-_ITEM_CODE = f"({_ITEMS})(key|code|no|number)|sku|asin|isbn"
+ITEM_CODE = f"({_ITEMS})(key|code|no|number)|sku|asin|isbn"
 _OTHER_CODE = ".+(sku|asin|isbn)|isbn1[03]|stockcode"
 # Such as "artist id", in one of the first columns. The ids of rows and their circumstances are not.
 _OTHER_ID = (
@@ -54,7 +54,7 @@ ITEM = Role(
     "item_id",
     "item_column",
     (
-        *(_ITEM_ID, _ITEM_CODE, f"({_ITEMS})s?", f"({_ITEMS})(name|title)|title"),
+        *(_ITEM_ID, ITEM_CODE, f"({_ITEMS})s?", f"({_ITEMS})(name|title)|title"),
         *(_OTHER_CODE, _OTHER_ID),
     ),
     required=True,
@@ -67,7 +67,8 @@ RATING = Role(
         f"({_USERS}|my|your|review|star)?(ratings?|stars?|score)(value)?",
         "overall",
         "grade|vote|rate|(is)?liked?|thumbs?(up)?|label|feedback|preference",
-        r"(?!av|mean|num(?!stars)|total).*(rating|stars|score)(outof)?\d*",
+        r"(?!av|mean|num(?!stars)|total|.*(fraud|risk|credit|spam|loyalty|confidence))"
+        r".*(rating|stars|score)(outof)?\d*",
     ),
     looks="(dis)?liked?|up|down|👍|👎",
     unlike=".*(title|name).*",
@@ -165,7 +166,7 @@ EVENTS: Roles = (
 CATALOGUE_ID = Role(
     "item_id",
     "catalogue_id_column",
-    (_ITEM_ID, "id|uuid", _ITEM_CODE, f"({_ITEMS})s?", _OTHER_CODE, _OTHER_ID),
+    (_ITEM_ID, "id|uuid", ITEM_CODE, f"({_ITEMS})s?", _OTHER_CODE, _OTHER_ID),
     required=True,
 )
 TITLE = Role(

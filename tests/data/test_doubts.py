@@ -51,6 +51,15 @@ def table(rows, **columns):
         ("hours", [0.5, 12.3, 273], "rating_column"),
         ("play_count", [1, 75, 1380], "rating_column"),
         ("mark", ["A", "C", "F"], "rating_column"),
+        ("helpful", [True, False], "rating_column"),
+        ("number_of_stars", STARS, "rating_column"),
+        ("total_score", STARS, "rating_column"),
+        ("vote_amount", [1, -1], "rating_column"),
+        ("review", ["good", "bad", "so-so"], "rating_column"),
+        ("fraud_score", [0.12, 0.9], "rating_column"),
+        ("order_status_id", [5, 7], "ignore_columns"),
+        ("qty_refunded", [0, 1], "ignore_columns"),
+        ("amount", [10.5, -10.5], "ignore_columns"),
         ("aktion", ["kauf", "storno"], "rating_column"),
         ("event_name", ["page_view", "purchase"], "ignore_columns"),
         ("behavior_type", [1, 2, 4], "ignore_columns"),
@@ -79,6 +88,8 @@ def test_a_column_that_could_change_the_meaning_stops_the_load(
     [
         ("status", ["approved", "rejected"]),
         ("is_deleted", [0, 1]),
+        ("is_approved", [True, False]),
+        ("moderation", ["ok", "spam"]),
         ("deleted_at", ["", DAYS[0]]),
         ("event", ["rating", "view"]),
     ],
@@ -99,11 +110,22 @@ def test_rows_that_may_not_count_stop_the_load_beside_ratings_too(ratings_of, ro
         {"interaction": [1], "is_deleted": [False]},
         {"rating": STARS, "verified": [True, False], "helpful": [0, 1, 4], "summary": ["Hate it"]},
         {"date": DAYS, "shipped_at": DAYS},
+        {"rating": STARS, "film": ["Love Actually", "The Return"], "body": ["Loved it", "meh"]},
+        {"rating": STARS, "sentiment": ["positive", "negative"]},
+        {"rating": [5, 1, ""], "helpful_votes": [0, 1, 4], "verified": [True, False]},
+        {"status": ["processing", "completed"], "state": ["CA", "NY"], "refunded_amount": [0]},
+        {"coupon": ["", "SPRING", "SAVE10"], "is_gift": [True, False], "Sales": [9.5, 20]},
     ],
     ids=lambda columns: " ".join(columns),
 )
 def test_columns_that_cannot_change_the_meaning_are_left_out(ratings_of, rows, columns):
     assert len(ratings_of(table(rows, **columns))) == rows
+
+
+@SIZES
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_count_of_the_rows_is_left_out(ratings_of, rows, first):
+    assert len(ratings_of(frame(rows).set_axis(range(first, first + rows)).to_csv())) == rows
 
 
 def test_what_describes_a_user_or_an_item_is_left_out(ratings_of):
@@ -180,6 +202,10 @@ def test_the_ends_of_a_scale_are_no_markers(ratings_of, scale):
     assert ratings_of(table(400, rating=list(scale)))["rating"].null_count == 0
 
 
+def test_a_nine_among_a_few_ratings_is_no_marker(ratings_of):
+    assert ratings_of("user,item,rating\n1,7,1\n2,7,9\n")["rating"].to_pylist() == [1, 9]
+
+
 @pytest.mark.parametrize(("rows", "step"), [(8, 0.3), (400, 1)])
 def test_an_items_average_is_not_taken_for_ratings(ratings_of, rows, step):
     content = table(rows, rating=lambda user, item: round(1 + item % 5 * step, 1))
@@ -214,6 +240,13 @@ def test_under_no_name_do_bad_ratings_become_likes(ratings_of, name, values):
         ({"movieId": [1, 2, 3], "tmdbId": [862, 2, 31]}, [862, 2, 31], "tmdbId"),
         ({"id": [900, 901], "stock": [3, 4]}, list(range(50)), "id"),
         ({"row": [1, 2, 3], "movieId": [2, 3, 9]}, [1, 2, 3], "movieId"),
+        ({"ID": [44, 45], "Handle": ["tee", "cap"]}, ["cap", "mug", "pin"], "Handle"),
+        # New items, which nobody has rated yet.
+        ({"movieId": [901, 902], "tmdbId": [862, 31]}, list(range(50)), "movieId"),
+        ({"id": [901, 902], "supplier_id": [3, 7]}, list(range(50)), "id"),
+        ({"id": [1, 2], "product_id": [901, 902]}, list(range(50)), "product_id"),
+        ({"sku": ["tee-red"], "parent_sku": ["tee"]}, ["tee", "cap", "mug"], "sku"),
+        ({"sku": ["tee", "pin"], "upsell": ["cap", "mug"]}, ["tee", "cap", "mug"], "sku"),
     ],
 )
 def test_the_catalogues_id_is_where_the_rated_ids_are(catalogue, rated, key):

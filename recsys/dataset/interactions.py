@@ -197,12 +197,17 @@ class Interactions:
         stop = self.starts[1:]
         return self.spans(slice(None), np.maximum(self.starts[:-1], stop - count), stop)
 
-    def sample_users(self, likes: int) -> "Interactions":
-        """Random users who have about so many likes between them; everybody, if that is all."""
-        if self.likes.nnz <= likes:
+    @cached_property
+    def interest_counts(self) -> Ints:
+        """For each user: their likes, and their views and carts."""
+        return self.count_in_rows(self.liked if self.kinds is None else self.liked | ~self.had)
+
+    def sample_users(self, most: int) -> "Interactions":
+        """Random users with about so many `interest_counts` together; everybody, if that is all."""
+        if self.interest_counts.sum() <= most:
             return self
         order = np.random.default_rng(0).permutation(len(self.users))
-        enough = np.searchsorted(np.cumsum(np.diff(self.likes.indptr)[order]), likes)
+        enough = np.searchsorted(np.cumsum(self.interest_counts[order]), most)
         return self.rows(np.sort(order[: enough + 1]))
 
     @cached_property

@@ -145,7 +145,7 @@ def hold_out(ratings: Interactions, split: Split | None = None, share: float = S
         held = _by_time(ratings, ratings.clock.time_at(share))
         if split == "time" or (held.past.timed and held.later.any()):
             return held
-    scattered = _chances(ratings) < share
+    scattered = _chances(ratings, ratings.kinds is None) < share
     return HoldOut(ratings, ratings.keep(~scattered), np.zeros_like(scattered), scattered, "random")
 
 
@@ -154,7 +154,7 @@ def _by_time(ratings: Interactions, cut: int) -> HoldOut:
     users = np.flatnonzero(ratings.sizes >= 5)
     users = users[np.argsort(_hashed(ratings.users[users]))[:TASTE_USERS]]
     entries, scattered = ranges(ratings.starts[users], ratings.sizes[users]), np.zeros_like(later)
-    scattered[entries] = (_chances(ratings.rows(users)) < TASTE_SHARE) & ~later[entries]
+    scattered[entries] = (_chances(ratings.rows(users), True) < TASTE_SHARE) & ~later[entries]
     # A crowd is held out only as far as it counts, or it would decide every weight and metric.
     held = np.flatnonzero(later | scattered)
     crowd = ratings.crowds.shares(
@@ -176,17 +176,22 @@ def _hashed(ids: pd.Index) -> Hashes:
     return hashes
 
 
-def _chances(ratings: Interactions) -> Floats:
-    """For each entry, a number from 0 to 1 that its user, item and time decide."""
-    entries = ratings.starts, ratings.columns, ratings.times
+def _chances(ratings: Interactions, by_pair: bool) -> Floats:
+    """For each entry, a number from 0 to 1. `by_pair`, a pair's events all get the same: the view
+    before a purchase would give it away."""
+    entries = ratings.starts, ratings.columns, by_pair
     return _mixed(*entries, _hashed(ratings.users), _hashed(ratings.items))
 
 
 @kernel
-def _mixed(starts: Ints, columns: Ints, times: Seconds, users: Hashes, items: Hashes) -> Floats:
+def _mixed(starts: Ints, columns: Ints, by_pair: bool, users: Hashes, items: Hashes) -> Floats:
     chances, odd = np.empty(len(columns), np.float32), np.uint64(0x9E3779B97F4A7C15)
     for user in range(len(users)):
         for k in range(starts[user], starts[user + 1]):
-            bits = (users[user] * odd + items[columns[k]] + np.uint64(times[k])) * odd
+            bits = (
+                users[user] * odd
+                + items[columns[k]]
+                + np.uint64(0 if by_pair else k - starts[user])
+            ) * odd
             chances[k] = ((bits ^ bits >> np.uint64(32)) * odd >> np.uint64(40)) / 2**24
     return chances

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from propcache import cached_property
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from recsys.compute.arrays import Floats
+from recsys.compute.arrays import Floats, starts_of
 from recsys.dataset.interactions import Interactions
-from recsys.dataset.kinds import CART, VIEW
+from recsys.dataset.kinds import CART, RATING, VIEW
 from recsys.models import als
 from recsys.models.contract import Indexed, Input, Values
 from recsys.models.validation import check_array, check_number
@@ -92,9 +92,7 @@ class Lfm(Section):
             (values.get(k, 0.0) for k in GLANCES),
         )
         likes = _interest(ratings, view, cart)
-        if (
-            start is None and likes.nnz > 2 * SAMPLED_LIKES < 4 * ratings.likes.nnz
-        ):  # the early sweeps need no more
+        if start is None and likes.nnz > 2 * SAMPLED_LIKES:  # the early sweeps need no more
             start = self.trials(ratings)(values, None)
         counts = ratings.like_counts if ratings.kinds is None else ratings.rating_counts
         random = np.random.default_rng(self.seed)
@@ -144,7 +142,7 @@ class Lfm(Section):
         """On a sample of users. The penalty is weighed against singular values, which a sample
         shrinks by the root of its share."""
         sample = ratings.sample_users(SAMPLED_LIKES)
-        shrink = (sample.likes.nnz / ratings.likes.nnz) ** 0.5
+        shrink = float(sample.interest_counts.sum() / ratings.interest_counts.sum()) ** 0.5
 
         def fit(values: Values, start: Factors | None) -> Factors:
             scaled = self.model_copy(update={**values, "penalty": values["penalty"] * shrink})
@@ -162,10 +160,12 @@ def _interest(ratings: Interactions, view: float, cart: float) -> sp.csr_array:
     """users × items: 1 for a like, and less for a view or a cart."""
     if ratings.kinds is None or not (view or cart):
         return ratings.likes
-    shares = np.where(
-        ratings.liked, 1, view * (ratings.kinds == VIEW) + cart * (ratings.kinds == CART)
-    )
-    return ratings.keep(shares > 0).matrix(shares[shares > 0])
+    of_kinds = np.zeros(RATING + 1, np.float32)
+    of_kinds[[VIEW, CART]] = view, cart
+    shares = np.maximum(of_kinds[ratings.kinds], ratings.liked)
+    kept = shares > 0
+    parts = shares[kept], ratings.columns[kept], starts_of(ratings.count_in_rows(kept))
+    return sp.csr_array(parts, ratings.shape)
 
 
 INPUTS = [

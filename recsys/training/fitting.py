@@ -162,7 +162,7 @@ def _judge(trial: Blend, inputs: Chosen, held: HoldOut, settings: Settings) -> R
     if AGAIN in priors:
         learned[AGAIN] = _learn(trial, priors[AGAIN], inputs, held, held.moments[:2], True)[1]
     if trial.name == BLEND:
-        # A repeat that is held out at random is told from later ones, which teaches nothing.
+        # A case of taste holds out whole pairs, so it would teach that nothing is bought again.
         moments = held.moments[:2] if repeats and held.ratings.kinds is not None else held.moments
         checked, learned[SERVED] = _learn(trial, priors[SERVED], inputs, held, moments, repeats)
         trial = trial.with_list(BLEND, dialled(checked, inputs, settings.blend.trending))

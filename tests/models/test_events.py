@@ -185,3 +185,11 @@ def test_guests_sessions_teach_links_to_the_users_lists():
     lists = fitted.recommend_from(events=log([(999, 300, "purchase", 80 * DAY)]), n=3)
     (partner,) = lists[lists.item_id == 301].itertuples()
     assert (partner.reason, partner.because_item_id) == ("together", 300)
+
+
+def test_lfm_starts_from_a_sample_also_where_most_entries_are_views(monkeypatch):
+    monkeypatch.setattr("recsys.models.lfm.SAMPLED_LIKES", 2000)
+    pairs = as_interactions(None, Settings(), events=browsing_shop()).pairs
+    factors = Lfm(factors=12).fit(pairs)
+    best = factors.score(factors.embed(pairs), None).argmax(axis=1)
+    assert (best % TASTES == pairs.users % TASTES).mean() > 0.8

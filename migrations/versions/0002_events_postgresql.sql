@@ -1,5 +1,5 @@
 -- `event_id` keeps the order of insertion, and has no index, which would slow every load.
--- `source` names the mirror's source of a row, and is null in all other rows.
+-- `source` is 'mirror' in a row that the mirror wrote, and null in all others.
 CREATE TABLE events (
     user_id {user},
     item_id {item} NOT NULL,

@@ -1,5 +1,5 @@
 -- `event_id` keeps the order of insertion.
--- `source` names the mirror's source of a row, and is null in all other rows.
+-- `source` is 'mirror' in a row that the mirror wrote, and null in all others.
 CREATE TABLE events (
     user_id {user} CHECK (typeof(user_id) IN ('{user_storage}', 'null')),
     item_id {item} NOT NULL CHECK (typeof(item_id) = '{item_storage}'),

@@ -17,8 +17,14 @@ REASONS = {
     "trending": "Trending",
     "popular": "Popular",
     "category": "Popular in its category",
+    "again": "Had or looked at before",
+    "together": "Shares orders or visits",
 }
-BECAUSE = {"similar_users": "Liked by other fans of", "next": "Often comes after"}
+BECAUSE = {
+    "similar_users": "Liked by other fans of",
+    "next": "Often comes after",
+    "together": "Often goes with",
+}
 SPLITS = {
     "nightly": "Users who came back later",
     "fresh": "Users who had just rated something",

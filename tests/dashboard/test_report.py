@@ -3,6 +3,8 @@ from html.parser import HTMLParser
 
 import pytest
 
+from recsys.dashboard import report
+from recsys.models.reasons import REASONS
 from tests.dashboard.nights import HOSTILE, hostile_items, replay
 from tests.sites import sample
 
@@ -122,3 +124,7 @@ def test_what_stops_a_report_is_said_in_a_line(site):
 
 def test_a_folder_that_is_missing_is_named(trained):
     assert "nowhere" in trained.refuses("report", "--out=nowhere/a.html", code=74)
+
+
+def test_every_reason_has_its_words():
+    assert set(report.REASONS) == set(REASONS)

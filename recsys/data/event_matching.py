@@ -3,17 +3,21 @@
 An event is known by its user, item, kind, time and session, and its number among identical rows.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.dataset.coded import Coded
+from recsys.dataset.coded import Coded, decoded
 
 IDENTITY = ("user_id", "item_id", "kind", "happened_at", "session_id")
 AMOUNTS = ("quantity", "value")
+SAMPLED = 50_000  # rows whose sessions are compared
+FEW_SESSIONS = 10  # so many may have had several users, as at a shared computer
 Places = NDArray[np.intp]
 Digests = NDArray[np.uint64]
 
@@ -43,6 +47,30 @@ def unpaired(found: Places, stored: int) -> Places:
     free = np.ones(stored, bool)
     free[found[found >= 0]] = False
     return np.flatnonzero(free)
+
+
+def sampled_owners(rows: pa.Table) -> dict[str, set[str]]:
+    """The users of each session in the first rows."""
+    sample = decoded(rows.select(["session_id", "user_id"])[:SAMPLED]).drop_null()
+    return owners_of(zip(*sample.to_pydict().values(), strict=True))
+
+
+def owners_of(pairs: Iterable[Sequence[Any]]) -> dict[str, set[str]]:
+    """From pairs of a session and a user."""
+    owners = defaultdict(set)
+    for session, user in pairs:
+        owners[str(session)].add(str(user))
+    return owners
+
+
+def clash(these: Mapping[str, set[str]], those: Mapping[str, set[str]]) -> str | None:
+    """A session to name, if the two give most of the ids that they share to different users.
+
+    Order 17 and visit 17 would be one session, and one person's rows would count for another.
+    """
+    shared = these.keys() & those.keys()
+    clashes = [session for session in shared if these[session].isdisjoint(those[session])]
+    return min(clashes) if len(clashes) >= max(FEW_SESSIONS, len(shared) / 2) else None
 
 
 def mixed(bits: Digests) -> Digests:

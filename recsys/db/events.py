@@ -24,7 +24,22 @@ def of_users_guests(db: Database, events: sa.Table, users: Sequence[Any]) -> sa.
     return events.c.user_id.is_(None) & (events.c.session_id == sa.any_(listed))
 
 
+def adopted_by(db: Database, events: sa.Table, users: Sequence[Any]) -> sa.ColumnElement[bool]:
+    """Whether a row is a guest's and counts for one of the users: the lowest of its session."""
+    other = events.alias("other").c
+    # By name, since a condition that is compiled alone has no query to correlate with.
+    same = other.session_id == sa.literal_column(f"{events.name}.session_id")
+    owner = sa.select(other.user_id).where(same, other.user_id.is_not(None)).order_by(other.user_id)
+    return of_users_guests(db, events, users) & db.among(owner.limit(1).scalar_subquery(), users)
+
+
 class Events(Verbs):
+    def users_of(self, sessions: Sequence[str]) -> Sequence[sa.Row[Any]]:
+        """Pairs of a session and a user who appears in it."""
+        c = self.tables.events.c
+        named = self.db.among(c.session_id, sessions), c.user_id.is_not(None)
+        return self.sql.execute(sa.select(c.session_id, c.user_id).where(*named).distinct()).all()
+
     def days_before_newest(self, days: int) -> datetime | None:
         """None if no event has a time. One in the future, as from a wrong clock, is not counted."""
         time, instant = self.tables.events.c.happened_at, self.db.instant

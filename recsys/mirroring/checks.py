@@ -6,8 +6,8 @@ from itertools import combinations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data.cells import as_text, quote
-from recsys.dataset.coded import decoded
+from recsys.data.cells import quote
+from recsys.data.event_matching import clash, sampled_owners
 from recsys.db.transaction import Transaction
 from recsys.errors import BadData, BadSettings
 from recsys.mirroring.progress import Progress
@@ -16,7 +16,6 @@ from recsys.settings.source import SourceSettings
 
 LEAST_SHARE = 2 / 3  # of its rows, that a source may keep from one mirror to the next
 FEW_ROWS = 10  # a smaller loss says nothing
-SAMPLED_EVENTS = 50_000
 FORCE = "If that is right, accept it once with `recsys load --force`."
 
 
@@ -42,18 +41,11 @@ def check_any_row(snapshot: Snapshot) -> None:
 
 
 def check_sessions(snapshot: Snapshot) -> None:
-    """Order 17 and visit 17 would be one session, and one person's rows would count for another."""
-    owners = []
-    for part in snapshot.events if len(snapshot.events) > 1 else ():
-        rows = decoded(part.rows.select(["session_id", "user_id"])[:SAMPLED_EVENTS]).drop_null()
-        texts = (as_text(column).to_pylist() for column in rows.columns)
-        owners.append(dict(zip(*texts, strict=True)))
-    for these, those in combinations(owners, 2):
-        shared = these.keys() & those.keys()
-        clashes = [session for session in shared if these[session] != those[session]]
-        if len(clashes) >= max(FEW_ROWS, len(shared) / 2):
+    parts = snapshot.events if len(snapshot.events) > 1 else ()
+    for these, those in combinations([sampled_owners(part.rows) for part in parts], 2):
+        if session := clash(these, those):
             raise BadData(
-                f"Two tables of source.events give {quote(min(clashes))} and other sessions to"
+                f"Two tables of source.events give {quote(session)} and other sessions to"
                 " different users. Tell them apart in a query, as with 'order ' || id."
             )
 

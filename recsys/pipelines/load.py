@@ -11,7 +11,8 @@ from recsys.compute.blocks import threads
 from recsys.data.account import Understood, distinct_ids, understood
 from recsys.data.cells import as_text, quote
 from recsys.data.duplicates import one_per_item, take_one_per_pair
-from recsys.data.ids import as_id_type, infer_id_type
+from recsys.data.event_matching import SAMPLED, clash, owners_of, sampled_owners
+from recsys.data.ids import as_id_type, infer_id_type, with_id_types
 from recsys.data.movielens import read_movielens
 from recsys.data.reading import Read, ReadEvents, Rows, read_events, read_items, read_ratings
 from recsys.db import inputs
@@ -19,6 +20,7 @@ from recsys.db.merging import (
     merge_items,
 )
 from recsys.db.store import has_schema, loading, open_store
+from recsys.db.transaction import Transaction
 from recsys.errors import BadData, BadSettings
 from recsys.pipelines.intake.events import EventsWritten, bring_events
 from recsys.pipelines.intake.settling import on_scale, settle_scale
@@ -127,6 +129,8 @@ def _merge(
             forgotten, unrated = distinct - len(ratings), ratings["rating"].null_count
             ratings_tally = write_ratings(tx, ratings, replace, created)
         if isinstance(log, ReadEvents):
+            if not (created or replace):
+                _check_sessions(tx, log)
             events = bring_events(tx, [log.events], known, created, replace=replace)
         if "items" in given:
             items = one_per_item(in_id_types(tx, given["items"]))
@@ -147,6 +151,16 @@ def _merge(
         events=events.tally,
         event_counts=events.counts,
     )
+
+
+def _check_sessions(tx: Transaction, log: ReadEvents) -> None:
+    given = sampled_owners(with_id_types(log.rows[:SAMPLED], tx.id_types))
+    if session := clash(given, owners_of(tx.events.users_of([*given]))):
+        raise BadData(
+            f"{log.origin} gives {quote(session)} and other sessions to other users than the stored"
+            " events do. If orders and visits are numbered alike, give the ids of one a prefix."
+            " If the stored events are wrong, load with --replace."
+        )
 
 
 def _refuse_strangers(settings: Settings, rated: pa.Array, items: pa.Table) -> None:

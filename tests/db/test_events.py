@@ -104,9 +104,11 @@ def test_events_come_back_in_the_order_of_insertion(site, id_type, monkeypatch):
 
     sessions = {row[4] for row in rows if row[0] == ids[0]}
     theirs = [row[0] == ids[0] or (row[0] is None and row[4] in sessions) for row in rows]
+    taken = {row[4] for row in rows if row[0] is not None and row[0] < ids[0]}
     with open_store(site.settings()) as store:
         assert read() == plain(rows)
-        assert read(ids[:1]) == plain(row for row, own in zip(rows, theirs, strict=True) if own)
+        shared = (row for row, own in zip(rows, theirs, strict=True) if own)
+        assert read(ids[:1]) == plain(r for r in shared if r[0] is not None or r[4] not in taken)
         site.sql("INSERT INTO forgotten_users VALUES (?, ?)", ids[0], day(1))
         assert read() == plain(row for row, own in zip(rows, theirs, strict=True) if not own)
 
@@ -311,3 +313,16 @@ def test_an_open_connection_goes_on_inserting_after_ids_are_widened(site):
         site.run("migrate", "--set=user_id_type=bigint", "--set=item_id_type=bigint")
         app.execute(visit.format(2**40))
     assert site.sql("SELECT * FROM recsys_withheld ORDER BY 1") == [(7, 7), (2**40, 2**40)]
+
+
+def test_a_shared_session_gives_its_guests_rows_to_one_user_whoever_is_refreshed(site):
+    site.run("migrate")
+    add(site, (1, 1, "view", day(1), "till"), (2, 2, "view", day(1), "till"))
+    add(site, (None, 3, "purchase", day(1), "till"), (None, 4, "purchase", day(1), "own"))
+    add(site, (2, 5, "view", day(1), "own"))
+
+    def items_of(*users):
+        with open_store(site.settings()) as store:
+            return store.read(lambda tx: tx.inputs.histories(users)).events["item_id"].to_pylist()
+
+    assert (items_of(1), items_of(2), items_of(1, 2)) == ([1, 3], [2, 4, 5], [1, 2, 3, 4, 5])

@@ -99,3 +99,18 @@ def test_frames_of_any_ids_load_beside_ratings(site, user):
         (user and str(user), "1"),
         (None, "2"),
     ]
+
+
+def test_a_file_whose_sessions_are_other_peoples_is_refused(site):
+    def rows(kind, first_user):
+        users = (str(uuid.UUID(int=first_user + k)).upper() for k in range(12))
+        return [f"{user},1,{kind},2024-03-01,{k},,\n" for k, user in enumerate(users)]
+
+    orders, visits = rows("purchase", 0xA0), rows("view", 0xB0)
+    site.run("migrate", "--set=user_id_type=uuid")
+    load(site, orders)
+    assert tally(load(site, orders + visits[:3])) == (3, 0, 12, 0)
+    clashing = site.file("visits.csv", HEADER + "".join(rows("view", 0xC0)))
+    assert "sessions to other users" in site.refuses("load", "--events", clashing, code=65)
+    assert len(stored(site)) == 15
+    assert tally(load(site, visits, "--replace")) == (9, 0, 3, 12)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from recsys.dataset.coded import Coded
 from recsys.db.bulk import RATING_COLUMNS, Batch, Bulk, kinds_by_initial
-from recsys.db.events import of_users_guests
+from recsys.db.events import adopted_by
 from recsys.db.postgres import binary_copy
 from recsys.db.postgres.forms import FORMS, Form, form_of
 from recsys.db.postgres.page_ranges import Columns
@@ -46,7 +46,7 @@ class PostgresBulk(Bulk):
         rated, done = list[Condition](), list[Condition]()
         if users is not None:
             rated = [db.among(ratings.c.user_id, users)]
-            done = [db.among(events.c.user_id, users), of_users_guests(db, events, users)]
+            done = [db.among(events.c.user_id, users), adopted_by(db, events, users)]
         values = _plain(events, ("user_id", "item_id", "happened_at", "quantity")) | {
             "session": ("coalesce(hashtextextended(session_id, 0), 0)", FORMS["int8"]),
             "mark": ("event_id << 7 | ascii(kind)", FORMS["int8"]),

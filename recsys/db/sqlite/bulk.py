@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from recsys.dataset.coded import Coded
 from recsys.db.bulk import Batch, Bulk
-from recsys.db.events import of_users_guests
+from recsys.db.events import adopted_by
 from recsys.db.sqlite import inserts, key_ranges
 from recsys.db.tables import IsoTime, Tables
 
@@ -39,7 +39,7 @@ class SqliteBulk(Bulk):
         if users is None:
             ratings, events = key_ranges.read_all(db, connection, *readings)
         else:
-            whose = db.among(c.user_id, users), of_users_guests(db, tables.events, users)
+            whose = db.among(c.user_id, users), adopted_by(db, tables.events, users)
             ids = sa.union_all(*(sa.select(c.event_id).where(w).correlate(None) for w in whose))
             rated = db.among(tables.ratings.c.user_id, users)
             ratings = key_ranges.read(db, connection, readings[0], rated)

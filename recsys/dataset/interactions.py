@@ -212,8 +212,9 @@ class Interactions:
 
     @cached_property
     def with_guests(self) -> "Interactions":
-        """Where guests do nearly everything, their sessions of several events join as users."""
-        if self.guests is None or 10 * len(self) >= len(self.guests):
+        """Where guests do nearly everything, or all the buying, their sessions of several events
+        join as users."""
+        if self.guests is None or (10 * len(self) >= len(self.guests) and self.pairs.liked.any()):
             return self
         several = np.flatnonzero(self.guests.sizes > 1)
         guests = self.guests.rows(several) if len(several) else self.guests

@@ -133,6 +133,8 @@ class Recommender:
         scorer = getattr(self.fitted.blend.inputs.get(model), "scorer", None)
         if not isinstance(scorer, HasUserVectors):
             raise UnknownId(f"No model {model!r} with user vectors was fitted.")
+        if not len(self.ratings.users):  # only guests
+            return pd.DataFrame(index=self.ratings.users.rename("user_id"))
         with threads(self.settings.threads):
             blocks = recommend(
                 self.fitted.blend, Request(self.ratings, Exclusions.of(self.ratings.items)), 1,

@@ -9,6 +9,7 @@ import numpy as np
 from recsys.compute.arrays import Doubles
 from recsys.compute.workers import THREADS, using
 from recsys.dataset.interactions import Interactions
+from recsys.dataset.kinds import RATING
 from recsys.errors import BadData, BadModel
 from recsys.evaluation.holdout import HoldOut, hold_out
 from recsys.evaluation.judging import examples_for, lists_for, scores_of
@@ -66,11 +67,17 @@ def fit_blend(
 
 
 def check_trainable(ratings: Interactions) -> None:
-    if not ratings.pairs.liked.any():
+    if ratings.pairs.liked.any():
+        return
+    if ratings.log.kinds is not None and not (ratings.log.kinds == RATING).any():
         raise BadData(
-            f"Nobody likes anything: no rating reaches {ratings.scale.like_threshold:g}."
-            " Lower the setting like_threshold, or set scale to the top rating."
+            "Nobody likes anything: the events hold no purchase that was kept, and no like. Check"
+            " their kinds, and events.kinds."
         )
+    raise BadData(
+        f"Nobody likes anything: no rating reaches {ratings.scale.like_threshold:g}."
+        " Lower the setting like_threshold, or set scale to the top rating."
+    )
 
 
 def _rehearse(held: HoldOut, inputs: Chosen, settings: Settings, last: Choices) -> Rehearsal:

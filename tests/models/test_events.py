@@ -193,3 +193,16 @@ def test_lfm_starts_from_a_sample_also_where_most_entries_are_views(monkeypatch)
     factors = Lfm(factors=12).fit(pairs)
     best = factors.score(factors.embed(pairs), None).argmax(axis=1)
     assert (best % TASTES == pairs.users % TASTES).mean() > 0.8
+
+
+def test_a_shop_where_only_guests_buy_trains_on_their_orders():
+    views = [(user, user % 5, "view", user, f"visit {user}") for user in range(30)]
+    orders = [(None, item, "purchase", 99, f"order {k}") for k in range(5) for item in (k, 7)]
+    fitted = recsys.fit(events=log(views + orders), models={"lfm": Lfm()})
+    assert set(fitted.recommend().user_id) == set(range(30))
+    assert recsys.fit(events=log(orders), models={"lfm": Lfm()}).user_vectors().empty
+
+
+def test_a_log_of_only_returns_is_refused_in_the_words_of_events():
+    with pytest.raises(recsys.RecsysError, match="no purchase that was kept"):
+        recsys.fit(events=log([(1, 1, "return", 0), (2, 1, "dislike", 0)]))

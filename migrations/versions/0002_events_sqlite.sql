@@ -140,16 +140,18 @@ CREATE TRIGGER follow_adopted_delete AFTER DELETE ON adopted_events BEGIN
     INSERT INTO changed_pairs VALUES (old.user_id, old.item_id);
 END;
 
--- The newest thumb decides, or else whether all that was bought has been returned.
+-- The newest thumb decides, or else whether all that was bought has been returned. The factor
+-- allows for rounding.
 CREATE TRIGGER mark_pair INSTEAD OF INSERT ON changed_pairs BEGIN
     DELETE FROM marked_pairs WHERE user_id = new.user_id AND item_id = new.item_id;
     INSERT INTO marked_pairs
-    SELECT new.user_id, new.item_id, coalesce(thumb GLOB '*dislike', returned AND kept < 1e-6)
+    SELECT new.user_id, new.item_id, coalesce(thumb GLOB '*dislike', returned AND kept <= 0)
     FROM (
         SELECT max(CASE WHEN kind IN ('like', 'dislike')
                         THEN printf('%018.9f %020d %s', julianday(happened_at), event_id, kind)
                    END) AS thumb,
-               total(ifnull(quantity, 1) * ((kind = 'purchase') - (kind = 'return'))) AS kept,
+               total(ifnull(quantity, 1) * ((kind = 'purchase') - 1.000001 * (kind = 'return')))
+                   AS kept,
                max(kind = 'return') AS returned,
                max(adopted OR kind IN ('dislike', 'return')) AS marked
         FROM (

@@ -6,7 +6,7 @@ SELECT user_id, item_id,
            (array_agg(kind = 'dislike' ORDER BY happened_at DESC NULLS LAST, event_id DESC)
                FILTER (WHERE kind IN ('like', 'dislike')))[1],
            coalesce(sum(coalesce(quantity, 1)) FILTER (WHERE kind = 'purchase'), 0)
-               <= sum(coalesce(quantity, 1)) FILTER (WHERE kind = 'return')
+               <= sum(coalesce(quantity, 1)) FILTER (WHERE kind = 'return') * 1.000001 -- rounding
        ) AND (
            SELECT rating FROM ratings WHERE user_id = own.user_id AND item_id = own.item_id
        ) IS NULL AS refused

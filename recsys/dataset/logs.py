@@ -22,6 +22,7 @@ Entries = dict[str, Any]  # the fields of an `Interactions` that hold its rows
 # The warmth of each kind where it is no like. A return takes back all of a purchase's.
 WARMTH = {VIEW: 0.3, CART: 0.6, RETURN: 0.0, DISLIKE: -1.0}
 FEW_LIKES = 200
+SLACK = 1.000001  # so that a return of 3.3 takes back 1.1 and 2.2 in spite of rounding, as in SQL
 MICROS = 1_000_000
 
 
@@ -210,7 +211,7 @@ def _deciding(
                 back[item], rank = k, 0
             if rank >= ranks[item]:
                 ranks[item], best[item] = rank, k
-            kept[item] += quantities[k] * ((kind == PURCHASE) - (kind == RETURN))
+            kept[item] += quantities[k] * ((kind == PURCHASE) - SLACK * (kind == RETURN))
             newest[item] = k
         for k in range(starts[row], starts[row + 1]):
             item = columns[k]

@@ -34,7 +34,7 @@ def adopted_by(db: Database, events: sa.Table, users: Sequence[Any]) -> sa.Colum
 
 
 class Events(Verbs):
-    def users_of(self, sessions: Sequence[str]) -> Sequence[sa.Row[Any]]:
+    def users_of(self, sessions: Sequence[str]) -> Sequence[Sequence[Any]]:
         """Pairs of a session and a user who appears in it."""
         c = self.tables.events.c
         named = self.db.among(c.session_id, sessions), c.user_id.is_not(None)

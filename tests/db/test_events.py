@@ -6,14 +6,17 @@ import uuid
 from contextlib import closing
 from datetime import UTC, datetime
 
+import pandas as pd
 import psycopg
 import pyarrow as pa
 import pytest
 
+import recsys
 from recsys.dataset.kinds import KINDS
 from recsys.db.postgres import page_ranges
 from recsys.db.sqlite import key_ranges
 from recsys.db.store import open_store
+from recsys.pipelines.intake.given import as_interactions
 from tests.faults.test_neighbour import as_new_role
 from tests.faults.tiny import TRAIN, table_names
 from tests.sites import postgres_only
@@ -326,3 +329,12 @@ def test_a_shared_session_gives_its_guests_rows_to_one_user_whoever_is_refreshed
             return store.read(lambda tx: tx.inputs.histories(users)).events["item_id"].to_pylist()
 
     assert (items_of(1), items_of(2), items_of(1, 2)) == ([1, 3], [2, 4, 5], [1, 2, 3, 4, 5])
+
+
+def test_goods_by_weight_are_returned_whole_in_spite_of_rounding(site):
+    sold = [(1, 1.1), (1, 2.2), (1, -3.3), (2, 100.3), (2, -100.1), (2, -0.2), (3, 2), (3, -1.99)]
+    events = pd.DataFrame(sold, columns=["item_id", "quantity"]).assign(user_id=1)
+    recsys.load(site.settings(), events=events)
+    assert sorted(site.column("SELECT item_id FROM refused_by_events")) == [1, 2]
+    pairs = as_interactions(None, site.settings(), events=events).pairs
+    assert list(pairs.items[pairs.columns[pairs.liked]]) == [3]

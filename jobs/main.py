@@ -32,7 +32,7 @@ from . import (
 )
 
 _DATABASE_URL = re.compile(r"(?i)(-[\w-]+=)?((postgres|sqlite)[\w+]*://|[\w+]+://[^/]*:.*@)")
-_TAKE_A_URL = ("--db", "--source", "--set")
+_TAKE_A_URL = ("--db", "--source", "--url", "--set")
 
 
 class _Commands(TyperGroup):

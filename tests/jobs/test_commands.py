@@ -108,7 +108,7 @@ def test_evaluate_compares_every_model_with_the_baselines_and_publishes_nothing(
 def test_an_empty_table_is_one_clear_line(site):
     site.run("migrate")
     for job in ("train", "evaluate"):
-        assert "is empty" in site.refuses(job, code=65)
+        assert "are empty" in site.refuses(job, code=65)
     assert "recsys train" in site.refuses("similar", 1, code=4)
 
 

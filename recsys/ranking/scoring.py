@@ -64,6 +64,7 @@ class Scoring:
             finite = np.isfinite(self._all_scores)
             origin = np.where(finite, self._all_scores, 0).sum(axis=1, keepdims=True)
             origin /= np.maximum(finite.sum(axis=1, keepdims=True), 1)
+            unit = np.where(unit > origin, unit, best.scores[:, :1])  # few are above middling
             scores, unit = np.take_along_axis(self._all_scores, items, 1) - origin, unit - origin
         if self.input.repels:
             unit = np.where(found[:, None], unit, np.float32(1))

@@ -84,8 +84,10 @@ def test_the_popular_list_is_trending_where_that_predicts_better():
     assert list(fitted.recommend(["stranger"], n=1).item_id) == [50]
 
 
-def test_a_users_own_model_joins_the_blend_whatever_the_origin_of_its_scores():
-    fitted = recsys.fit(checkerboard(), {"a": Gloomy(), "b": Gloomy()})
+@pytest.mark.parametrize("seed", range(3))
+def test_a_users_own_model_joins_the_blend_whatever_the_origin_of_its_scores(seed):
+    """For most users, it scores fewer than twenty unseen items above its mean."""
+    fitted = recsys.fit(checkerboard(seed=seed), {"a": Gloomy(), "b": Gloomy()})
     lists = fitted.recommend(n=5)
     assert (lists.user_id % 2 == lists.item_id % 2).mean() > 0.95
 

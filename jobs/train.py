@@ -41,7 +41,7 @@ def train(
 def summary(run: "Run") -> Iterator[str]:
     yield (
         f"Run {run.run_id} is live: {run.served_model} lists for {run.users:,} users,"
-        f" from {run.ratings:,} ratings of {run.items:,} items."
+        f" from {run.ratings:,} ratings or events of {run.items:,} items."
     )
     if run.empty_share:
         yield f"{run.empty_share:.0%} of the lists are empty: {EMPTY}"

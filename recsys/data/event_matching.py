@@ -5,6 +5,7 @@ An event is known by its user, item, kind, time and session, and its number amon
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -49,28 +50,50 @@ def unpaired(found: Places, stored: int) -> Places:
     return np.flatnonzero(free)
 
 
-def sampled_owners(rows: pa.Table) -> dict[str, set[str]]:
-    """The users of each session in the first rows."""
-    sample = decoded(rows.select(["session_id", "user_id"])[:SAMPLED]).drop_null()
-    return owners_of(zip(*sample.to_pydict().values(), strict=True))
+@dataclass
+class Session:
+    users: set[str] = field(default_factory=set)
+    days: set[int] = field(default_factory=set)
 
 
-def owners_of(pairs: Iterable[Sequence[Any]]) -> dict[str, set[str]]:
-    """From pairs of a session and a user."""
-    owners = defaultdict(set)
-    for session, user in pairs:
-        owners[str(session)].add(str(user))
-    return owners
+def sampled_sessions(rows: pa.Table) -> dict[str, Session]:
+    """Those of the first rows."""
+    sample = decoded(rows.select(["session_id", "user_id", "happened_at"])[:SAMPLED])
+    return sessions_of(zip(*sample.to_pydict().values(), strict=True))
 
 
-def clash(these: Mapping[str, set[str]], those: Mapping[str, set[str]]) -> str | None:
-    """A session to name, if the two give most of the ids that they share to different users.
+def sessions_of(rows: Iterable[Sequence[Any]]) -> dict[str, Session]:
+    """From rows of a session, a user and a time."""
+    sessions: dict[str, Session] = defaultdict(Session)
+    for session, user, time in rows:
+        if session is not None:
+            sessions[str(session)].users.update([] if user is None else [str(user)])
+            sessions[str(session)].days.update([time.toordinal()] if time else [])
+    return sessions
+
+
+def clash(these: Mapping[str, Session], those: Mapping[str, Session]) -> str | None:
+    """A session to name, if the two use most of the ids that they share for different people.
 
     Order 17 and visit 17 would be one session, and one person's rows would count for another.
+    Where one side has only guests, the sign is a plain number on days that are far apart.
     """
-    shared = these.keys() & those.keys()
-    clashes = [session for session in shared if these[session].isdisjoint(those[session])]
-    return min(clashes) if len(clashes) >= max(FEW_SESSIONS, len(shared) / 2) else None
+    shared = [(name, these[name], those[name]) for name in these.keys() & those.keys()]
+    owned = [(name, a, b) for name, a, b in shared if a.users or b.users]
+    both = [(name, a, b) for name, a, b in owned if a.users and b.users]
+    strangers = [name for name, a, b in both if a.users.isdisjoint(b.users)]
+    if len(strangers) >= max(FEW_SESSIONS, len(both) / 2):
+        return min(strangers)
+    apart = [
+        name
+        for name, a, b in owned
+        if name.isdigit() and a.users.isdisjoint(b.users) and _far_apart(a.days, b.days)
+    ]
+    return min(apart) if len(apart) >= max(FEW_SESSIONS, 0.8 * len(owned)) else None
+
+
+def _far_apart(these: set[int], those: set[int]) -> bool:
+    return bool(these and those) and max(min(these) - max(those), min(those) - max(these)) > 1
 
 
 def mixed(bits: Digests) -> Digests:

@@ -34,11 +34,12 @@ def adopted_by(db: Database, events: sa.Table, users: Sequence[Any]) -> sa.Colum
 
 
 class Events(Verbs):
-    def users_of(self, sessions: Sequence[str]) -> Sequence[Sequence[Any]]:
-        """Pairs of a session and a user who appears in it."""
+    def of_sessions(self, sessions: Sequence[str]) -> Sequence[Sequence[Any]]:
+        """Rows of a session, a user or a guest who appears in it, and when they last did."""
         c = self.tables.events.c
-        named = self.db.among(c.session_id, sessions), c.user_id.is_not(None)
-        return self.sql.execute(sa.select(c.session_id, c.user_id).where(*named).distinct()).all()
+        rows = sa.select(c.session_id, c.user_id, sa.func.max(c.happened_at))
+        named = rows.where(self.db.among(c.session_id, sessions))
+        return self.sql.execute(named.group_by(c.session_id, c.user_id)).all()
 
     def days_before_newest(self, days: int) -> datetime | None:
         """None if no event has a time. One in the future, as from a wrong clock, is not counted."""

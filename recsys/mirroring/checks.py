@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.cells import quote
-from recsys.data.event_matching import clash, sampled_owners
+from recsys.data.event_matching import clash, sampled_sessions
 from recsys.db.transaction import Transaction
 from recsys.errors import BadData, BadSettings
 from recsys.mirroring.progress import Progress
@@ -42,7 +42,7 @@ def check_any_row(snapshot: Snapshot) -> None:
 
 def check_sessions(snapshot: Snapshot) -> None:
     parts = snapshot.events if len(snapshot.events) > 1 else ()
-    for these, those in combinations([sampled_owners(part.rows) for part in parts], 2):
+    for these, those in combinations([sampled_sessions(part.rows) for part in parts], 2):
         if session := clash(these, those):
             raise BadData(
                 f"Two tables of source.events give {quote(session)} and other sessions to"

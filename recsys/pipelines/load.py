@@ -11,7 +11,7 @@ from recsys.compute.blocks import threads
 from recsys.data.account import Understood, distinct_ids, understood
 from recsys.data.cells import as_text, quote
 from recsys.data.duplicates import one_per_item, take_one_per_pair
-from recsys.data.event_matching import SAMPLED, clash, owners_of, sampled_owners
+from recsys.data.event_matching import SAMPLED, clash, sampled_sessions, sessions_of
 from recsys.data.ids import as_id_type, infer_id_type, with_id_types
 from recsys.data.movielens import read_movielens
 from recsys.data.reading import Read, ReadEvents, Rows, read_events, read_items, read_ratings
@@ -154,8 +154,8 @@ def _merge(
 
 
 def _check_sessions(tx: Transaction, log: ReadEvents) -> None:
-    given = sampled_owners(with_id_types(log.rows[:SAMPLED], tx.id_types))
-    if session := clash(given, owners_of(tx.events.users_of([*given]))):
+    given = sampled_sessions(with_id_types(log.rows[:SAMPLED], tx.id_types))
+    if session := clash(given, sessions_of(tx.events.of_sessions([*given]))):
         raise BadData(
             f"{log.origin} gives {quote(session)} and other sessions to other users than the stored"
             " events do. If orders and visits are numbered alike, give the ids of one a prefix."

@@ -114,3 +114,13 @@ def test_a_file_whose_sessions_are_other_peoples_is_refused(site):
     assert "sessions to other users" in site.refuses("load", "--events", clashing, code=65)
     assert len(stored(site)) == 15
     assert tally(load(site, visits, "--replace")) == (9, 0, 3, 12)
+
+
+def test_guests_orders_are_not_given_to_the_users_of_visits_with_their_numbers(site):
+    def visits(day):
+        return [f"{100 + k},2,view,2024-03-{day},{k},,\n" for k in range(12)]
+
+    load(site, [f",1,purchase,2024-03-01,{k},,\n" for k in range(12)])
+    clashing = site.file("visits.csv", HEADER + "".join(visits("20")))
+    assert "sessions to other users" in site.refuses("load", "--events", clashing, code=65)
+    assert tally(load(site, visits("02"))) == (12, 0, 0, 0)

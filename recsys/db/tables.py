@@ -28,6 +28,7 @@ ABOUT_USERS = (
     "changed_users",
     "mirror_ledger",
     "mirror_disowned",
+    "experiment_members",
 )
 # What a run publishes for each user, and then for all. These rows go when their run does.
 USER_RESULTS = ("run_lists", "run_user_vectors", "run_similar_users", "run_buy_again")
@@ -58,6 +59,8 @@ BOOKKEEPING = (
     "run_mixes",
     "run_outcomes",
     "run_blocked_items",
+    "experiment_records",
+    "experiment_figures",
     "mirror_sources",
     "mirror_item_codes",
     "mirror_catalogue",

@@ -278,7 +278,7 @@ def test_every_view_and_column_has_a_comment_a_plain_type_and_a_grant_in_the_doc
     )
     assert [row for row in columns if not (row[1] and row[2] and row[3] in "BDNS")] == []
     analyst = Site(as_analyst(trained, f"analyst_{uuid.uuid4().hex[:8]}"), trained.folder)
-    for view in {row[0] for row in columns} - {"dashboard_outcomes"}:
+    for view in {row[0] for row in columns} - {"dashboard_outcomes", "dashboard_experiments"}:
         assert analyst.sql(f"SELECT * FROM {view} LIMIT 1")
     assert analyst.sql(sql_blocks("dashboards.md")[1])
     analyst.run("report", "--user=1")

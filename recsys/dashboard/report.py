@@ -19,6 +19,8 @@ REASONS = {
     "category": "Popular in its category",
     "again": "Had or looked at before",
     "together": "Shares orders or visits",
+    "content": "Like what they liked",
+    "new": "New in the catalogue",
 }
 BECAUSE = {
     "similar_users": "Liked by other fans of",

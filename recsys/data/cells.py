@@ -93,6 +93,9 @@ def label(role: str) -> str:
     names = {"rated_at": "time", "clock": "time of day", "updated_at": "time of change"}
     names |= {"session_id": "session", "payment": "payment status"}
     names |= {"cancelled": "mark of cancelling", "refunded": "mark of a refund"}
+    names |= {"group_id": "group", "added_at": "time of adding"}
+    if role.startswith("description "):  # one of text_columns
+        return "further text"
     return names.get(role, role.replace("_", " "))
 
 

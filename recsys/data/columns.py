@@ -8,7 +8,18 @@ from functools import lru_cache
 from itertools import product
 
 from recsys.data.cells import NO_VALUE, label, listed, quote
-from recsys.data.roles import CATALOGUE_ID, CLOCK, ITEM_CODE, RATING, TITLE, USER, Role, Roles
+from recsys.data.roles import (
+    CATALOGUE_ID,
+    CLOCK,
+    DESCRIPTION,
+    ITEM_CODE,
+    PRICE,
+    RATING,
+    TITLE,
+    USER,
+    Role,
+    Roles,
+)
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 from recsys.settings.source import SourceTable
@@ -52,6 +63,7 @@ def find_columns(
     """The column of each role that has one. `rated` are the item ids that ratings use."""
     names = list(sample)
     found = _as_set(names, roles, settings, origin)
+    texts = _text_columns(names, settings, origin) if DESCRIPTION in roles else []
     ignored = ignored_columns(names, settings)
     unset = [role for role in roles if getattr(settings, role.setting) is None]
 
@@ -83,7 +95,10 @@ def find_columns(
         found |= zip(rest, free(), strict=False)
         if any(role.required and role.name not in found for role in roles):
             raise BadData(f"{origin} has too few columns. Name its separator with files.separator.")
-    return {role.name: found[role.name] for role in roles if role.name in found}
+    further = (name for name in dict.fromkeys(texts) if name != found.get(DESCRIPTION.name))
+    return {role.name: found[role.name] for role in roles if role.name in found} | {
+        f"{DESCRIPTION.name} {number}": name for number, name in enumerate(further, 2)
+    }
 
 
 def ignored_columns(names: Sequence[str], settings: Choices) -> list[str]:
@@ -97,6 +112,8 @@ def matches(names: Sequence[str], role: Role, settings: Choices) -> list[str]:
     patterns = role.spellings
     if role.name == "item_id" and settings.item_column:  # as in the ratings
         patterns = (re.escape(plain(settings.item_column)), *patterns)
+    if role is PRICE and isinstance(settings, FileSettings) and settings.price_column:  # likewise
+        patterns = (re.escape(plain(settings.price_column)), *patterns)
     parts = str, lambda name: re.sub(r"^.*\.|:.*", "", name[:200])
     # Any other id is the last resort, after the usual names of nested fields too.
     for part, pattern in sorted(product(parts, patterns), key=lambda p: p[1].endswith(" id")):
@@ -126,7 +143,7 @@ def _by_name(
     free: Sequence[str], role: Role, settings: Choices, origin: str, names: Sequence[str]
 ) -> dict[str, str]:
     fitting = matches(free, role, settings)
-    if len(fitting) > 1:
+    if len(fitting) > 1 and not role.minor:
         raise BadData(
             f"{origin}: the {label(role.name)} could be any of the columns {listed(fitting)}. "
             f"Choose with files.{role.setting}."
@@ -145,6 +162,16 @@ def _called(chosen: str, names: Sequence[str], by_position: bool = True) -> list
     if not found and by_position and chosen.isdecimal() and 1 <= int(chosen[:9]) <= len(names):
         return [names[int(chosen) - 1]]
     return found
+
+
+def _text_columns(names: Sequence[str], settings: Choices, origin: str) -> list[str]:
+    called = {chosen: _called(chosen, names) for chosen in getattr(settings, "text_columns", ())}
+    if lacking := [chosen for chosen, fitting in called.items() if not fitting]:
+        raise BadData(
+            f"{origin} has no column called {quote(lacking[0])} ({listed(names)}). "
+            "Correct files.text_columns."
+        )
+    return [name for fitting in called.values() for name in fitting]
 
 
 def _as_set(names: Sequence[str], roles: Roles, settings: Choices, origin: str) -> dict[str, str]:

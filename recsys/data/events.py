@@ -1,6 +1,5 @@
 """Events, from the cells of a file, frame or source table."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,22 +8,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.cells import CODED, NO_VALUE, Cells, as_text, by_chunk
+from recsys.data.cells import NO_VALUE, Cells, as_text, by_chunk
 from recsys.data.event_words import IGNORE, Meanings, kind_of, spelling_of, status_of
 from recsys.data.ids import read_ids, read_sessions
+from recsys.data.money import MOST, decimal_mark, read_amount
 from recsys.data.times import TIME, read_times
-from recsys.data.values import by_spelling, read_number, read_numbers
+from recsys.data.values import by_spelling, read_numbers
 from recsys.dataset.coded import Coded, decoded
 from recsys.dataset.kinds import KINDS, PURCHASE, RETURN
 from recsys.settings.files import FileSettings
 
 STATUSES, FLAGS = ("status", "payment"), ("cancelled", "refunded")
-MOST = 1e15  # as a quantity or a value
-SAMPLED = 100_000  # rows that show the decimal mark
 _MEANINGS = (*KINDS, IGNORE)
 _IGNORED, _BLANK = len(KINDS), -1
 _UNSET = r"(?i)^\s*(|-|n/?a|na[nt]|none|null|\\N|false|f|no|n|0(\.0*)?|0000-00-00.*)\s*$"
-_CURRENCY = r"^[a-z]{0,2}[$€£¥₹]|^[a-z]{3}(?=[ \d])|([$€£¥₹]|(?<=[ \d])(kr|zł|[a-z]{3}))$"
 
 
 @dataclass(frozen=True)
@@ -157,9 +154,9 @@ def _amounts(
     numbers, negative = dict[str, pa.ChunkedArray](), np.zeros(len(sold), bool)
     roles = [role for role in ("quantity", "value", "price") if role in cells.headers]
     if settings.decimal is None and not cells.typed:
-        settings = settings.model_copy(update={"decimal": _decimal_mark(cells, roles)})
+        settings = settings.model_copy(update={"decimal": decimal_mark(cells, roles)})
     for role in roles:
-        given = read_numbers(cells, role, settings, _amount)
+        given = read_numbers(cells, role, settings, read_amount)
         numbers[role] = pc.abs(given)
         cells.refuse_any(role, pc.greater(numbers[role], MOST), "is too large. Correct it.")
         negative |= np.asarray(pc.less(given, 0).fill_null(False))
@@ -170,38 +167,6 @@ def _amounts(
     if "quantity" in numbers:
         numbers["quantity"] = numbers["quantity"].cast(pa.float32())
     return numbers, negative
-
-
-def _decimal_mark(cells: Cells, roles: Sequence[str]) -> str | None:
-    """The one that the first rows show, as 12,50 does. It settles what 1.200 is."""
-    spelled = {
-        role: as_text(cells.table[role][:SAMPLED])
-        for role in roles
-        if cells.table[role].type in (CODED, pa.string())
-    }
-
-    def shows(mark: str) -> bool:
-        pattern = rf"[{mark}](\d\d?|\d{{4,}})(\D*)$|^\D*(0|\d{{4,}})[{mark}]\d"
-        return any(pc.any(pc.match_substring_regex(t, pattern)).as_py() for t in spelled.values())
-
-    if len(marks := list(filter(shows, ".,"))) == 1:
-        return marks[0]
-    for role, text in spelled.items():
-        grouped = pc.match_substring_regex(text, r"^\D*[1-9]\d{0,2}\.\d{3}\D*$")
-        whole = pc.match_substring_regex(text, r"^\D*\d+\D*$")
-        if pc.any(whole).as_py() and pc.any(grouped).as_py():
-            problem = 'may have a decimal or a thousands point. Set files.decimal to "." or ",".'
-            raise cells.refusal(role, pc.index(grouped, True).as_py(), problem)
-    return None
-
-
-def _amount(text: str, decimal: str | None) -> float:
-    """Also as a spreadsheet shows money: $1,200.50, 12,50 € or (3.00)."""
-    negative = re.fullmatch(r"\((.*)\)|-(.*)|(.*)-", text)
-    bare = re.sub(_CURRENCY, "", "".join(negative.groups("")) if negative else text)
-    if {".", ","} <= set(bare):
-        decimal = decimal or max(".,", key=bare.rfind)
-    return (-1 if negative else 1) * read_number(re.sub("[ ']", "", bare), decimal)
 
 
 def _with_returns(rows: pa.Table, kept: NDArray[np.bool_], twice: NDArray[np.bool_]) -> pa.Table:

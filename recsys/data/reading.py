@@ -19,10 +19,11 @@ from recsys.data.event_words import Meanings
 from recsys.data.events import Events, events_from, spelled_out, with_status_on_each_line
 from recsys.data.frames import frame_input, parquet_input
 from recsys.data.ids import with_guests, with_ids
+from recsys.data.items import items_from
 from recsys.data.parts import Input, gather
 from recsys.data.roles import EVENTS, ITEMS, RATINGS, Roles
 from recsys.data.unpacking import MAX_LINE, File, opened
-from recsys.data.values import Counts, count_ratings, items_from, ratings_from
+from recsys.data.values import Counts, count_ratings, ratings_from
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 
@@ -97,7 +98,7 @@ def read_events(
 def read_items(
     rows: Rows | File | Input, settings: FileSettings, rated: pa.Array | None = None
 ) -> Read:
-    """`item_id`, and those of `title`, `year` and `categories` that have a value in some row.
+    """`item_id`, and those of `items.DETAILS` that have a value in some row.
 
     The id is the column in which the `rated` ids are found.
     """

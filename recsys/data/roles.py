@@ -36,6 +36,8 @@ class Role:
     """A pattern for the names of other columns with such values."""
     placed: bool = True
     """Whether, in a file without a header, it takes the next column whatever that holds."""
+    minor: bool = False
+    """Whether the first of two equally good columns will do."""
 
 
 Roles = Sequence[Role]
@@ -185,4 +187,47 @@ CATEGORIES = Role(
     "categories_column",
     ("genres?", f"({_ITEMS})?(category|categories|genres?)(names?)?", "tags"),
 )
-ITEMS: Roles = (CATALOGUE_ID, TITLE, YEAR, CATEGORIES)
+
+
+def _detail(name: str, setting: str, *spellings: str) -> Role:
+    return Role(name, setting, spellings, placed=False, minor=True)
+
+
+DESCRIPTION = _detail(
+    "description",
+    "description_column",
+    f"({_ITEMS})?(description|descr?)(text|html)?",
+    "(long|full)description|body(html)?",
+    "shortdescription|overview|synopsis|plot(summary)?|summary|abstract|blurb|about",
+)
+BRAND = _detail(
+    "brand",
+    "brand_column",
+    f"({_ITEMS})?brands?(name)?",
+    "(manufacturer|vendor|maker|make)(name)?",
+    "(authors?|artists?|directors?|publisher|studio|developer)(name)?",
+    "(brand|manufacturer|vendor)id",
+)
+PRICE = _detail(
+    "price",
+    "item_price_column",
+    f"({_ITEMS}|unit|variant|current)?price(usd|eur|gbp)?",
+    "(regular|retail|list|selling|base)price",
+    "saleprice|msrp|rrp",
+)
+GROUP = _detail(
+    "group_id",
+    "group_column",
+    f"({_ITEMS}|variant)?groupid",  # A column called group is more often a category.
+    f"parent({_ITEMS})?(id|sku|asin)|parent",
+    "(series|franchise)(id|name)?",
+)
+ADDED = _detail(
+    "added_at",
+    "added_column",
+    "added(at|on|date)?|dateadded",
+    "listed(at|on)|datefirstavailable",
+    "created(at|on|date)|datecreated|creationdate|created",
+    "published(at|on)",
+)
+ITEMS: Roles = (CATALOGUE_ID, TITLE, YEAR, CATEGORIES, DESCRIPTION, BRAND, PRICE, GROUP, ADDED)

@@ -1,6 +1,7 @@
 """Times in any usual spelling, as instants in UTC."""
 
 import re
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
@@ -9,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.cells import NO_VALUE, Cells, by_chunk, quote
+from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 
 TIME = pa.timestamp("us", "UTC")
 
-_ROLE = "rated_at"
 _NO_TIME = (*NO_VALUE, "0000-00-00", "0000-00-00 00:00:00")
-_NOT_A_TIME = "is not a time. Correct it, or set files.time_format or files.time_column."
+_SETTINGS = {"rated_at": "files.time_format or files.time_column", "added_at": "files.added_column"}
 _FIRST, _LAST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6  # The years 1 and 9999.
 _NUMBER = r"^-?\d{1,19}([.,]\d+)?$"
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-]|\. | )(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
@@ -25,33 +26,45 @@ _HOURS = r"(?i)^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d([.,]\d+)?)?[\s\x{202f}]?([ap]\
 _DAY = 86_400 * 10**6
 
 
-def read_times(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
+def read_times(cells: Cells, settings: FileSettings, role: str = "rated_at") -> pa.ChunkedArray:
     """Reads the times, and adds the column with the time of day if they are all dates."""
+    if role != "rated_at" and settings.time_format:  # which may be meant for the ratings alone
+        with suppress(BadData):
+            return _instants(cells, role, settings)
+        settings = settings.model_copy(update={"time_format": None})
     if "clock" in cells.headers:
-        days = _instants(cells, settings.model_copy(update={"time_zone": "UTC"}))
+        days = _instants(cells, role, settings.model_copy(update={"time_zone": "UTC"}))
         if not (days.cast(pa.int64()).fill_null(0).to_numpy() % _DAY).any():
             clocks = by_chunk(_without_blanks, cells.text("clock")).fill_null("00:00")
             problem = 'is not a time of day. Correct it, or ignore it with files.clock_column="".'
             cells.refuse_any("clock", pc.invert(pc.match_substring_regex(clocks, _HOURS)), problem)
             dates = days.cast(pa.date32()).cast(pa.string())
-            return _from_spellings(cells, pc.binary_join_element_wise(dates, clocks, " "), settings)
-    return _instants(cells, settings)
+            return _from_spellings(
+                cells, role, pc.binary_join_element_wise(dates, clocks, " "), settings
+            )
+    return _instants(cells, role, settings)
 
 
-def _instants(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
-    given = cells.table[_ROLE]
+def _not_a_time(role: str) -> str:
+    return f"is not a time. Correct it, or set {_SETTINGS[role]}."
+
+
+def _instants(cells: Cells, role: str, settings: FileSettings) -> pa.ChunkedArray:
+    given = cells.table[role]
     if given.null_count == len(given):
         return pa.chunked_array([pa.nulls(len(given), TIME)])
     if pa.types.is_timestamp(given.type) or pa.types.is_date(given.type):
         times = _from_timestamps(given, settings)
     elif settings.time_format:
-        times = _by_format(cells, settings)
+        times = _by_format(cells, role, settings)
     elif pa.types.is_signed_integer(given.type) or pa.types.is_floating(given.type):
-        times = _from_numbers(cells, given, settings)
+        times = _from_numbers(cells, role, given, settings)
     else:
-        times = _from_text(cells, settings)
+        times = _from_text(cells, role, settings)
     ticks = times.cast(pa.int64())
-    cells.refuse_any(_ROLE, pc.or_(pc.less(ticks, _FIRST), pc.greater(ticks, _LAST)), _NOT_A_TIME)
+    cells.refuse_any(
+        role, pc.or_(pc.less(ticks, _FIRST), pc.greater(ticks, _LAST)), _not_a_time(role)
+    )
     return times
 
 
@@ -66,12 +79,12 @@ def _from_timestamps(times: pa.ChunkedArray, settings: FileSettings) -> pa.Chunk
 
 
 def _from_numbers(
-    cells: Cells, numbers: pa.ChunkedArray, settings: FileSettings
+    cells: Cells, role: str, numbers: pa.ChunkedArray, settings: FileSettings
 ) -> pa.ChunkedArray:
     """Reads counts from 1970, unless all are years, digits such as 20240314, or Excel's days."""
     if pa.types.is_floating(numbers.type):
         numbers = pc.if_else(pc.is_nan(numbers), None, numbers.cast(pa.float64()))
-        cells.refuse_any(_ROLE, pc.greater(pc.abs(numbers), 9e18), _NOT_A_TIME)
+        cells.refuse_any(role, pc.greater(pc.abs(numbers), 9e18), _not_a_time(role))
     else:
         numbers = numbers.cast(pa.int64())
     low, high = pc.min_max(numbers).as_py().values()
@@ -82,7 +95,7 @@ def _from_numbers(
 
     if 1900 <= low <= high < 2100:  # A year stands for its first day.
         days = pc.add(pc.multiply(numbers.cast(pa.int64(), safe=False), 10**4), 101)
-        return _from_numbers(cells, pc.if_else(pc.equal(numbers, 0), None, days), settings)
+        return _from_numbers(cells, role, pc.if_else(pc.equal(numbers, 0), None, days), settings)
     for zeros in (1, 10**4, 10**6):  # 20240314, with or without a clock.
         if 1900_01_01 * zeros <= low <= high < 2100_01_01 * zeros:
             digits = pc.if_else(pc.equal(numbers, 0), None, numbers.cast(pa.int64(), safe=False))
@@ -91,7 +104,7 @@ def _from_numbers(
                 r"^(....)(..)(..)(..)(..)(..)$",
                 r"\1-\2-\3 \4:\5:\6",
             )
-            return _from_spellings(cells, iso, settings)
+            return _from_spellings(cells, role, iso, settings)
     if 25_569 <= low <= high < 73_051:  # A spreadsheet's count of days, from 1970 to 2099.
         days = pc.if_else(pc.equal(numbers, 0), None, numbers.cast(pa.float64()))
         seconds = pc.round(pc.multiply(pc.subtract(days, 25_569), 86_400)).cast(pa.int64())
@@ -110,20 +123,20 @@ def _from_epoch(numbers: pa.Array) -> pa.Array:
     return pa.array(ticks, TIME, mask=np.asarray(numbers.is_null()))
 
 
-def _from_text(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
-    text = cells.text(_ROLE)
+def _from_text(cells: Cells, role: str, settings: FileSettings) -> pa.ChunkedArray:
+    text = cells.text(role)
     if (times := _from_iso(text, settings)) is not None:
         return times
     text = by_chunk(_without_blanks, text)
     is_number = pc.match_substring_regex(text, _NUMBER)
     if not pc.any(is_number).as_py():
-        return _from_spellings(cells, text, settings)
-    times = _from_spellings(cells, pc.if_else(is_number, None, text), settings)
+        return _from_spellings(cells, role, text, settings)
+    times = _from_spellings(cells, role, pc.if_else(is_number, None, text), settings)
     digits = pc.replace_substring(pc.if_else(is_number, text, None), ",", ".")
     if times.null_count < len(times):  # Among dates, 2024 or 5 is a slip, not a day in 1970.
         slip = pc.match_substring_regex(digits, r"^-?[1-9]\d{0,3}(\.|$)")
-        cells.refuse_any(_ROLE, slip, _NOT_A_TIME)
-    return pc.coalesce(times, _from_numbers(cells, digits.cast(pa.float64()), settings))
+        cells.refuse_any(role, slip, _not_a_time(role))
+    return pc.coalesce(times, _from_numbers(cells, role, digits.cast(pa.float64()), settings))
 
 
 def _from_iso(text: pa.ChunkedArray, settings: FileSettings) -> pa.ChunkedArray | None:
@@ -137,7 +150,9 @@ def _from_iso(text: pa.ChunkedArray, settings: FileSettings) -> pa.ChunkedArray 
     return None
 
 
-def _from_spellings(cells: Cells, text: pa.ChunkedArray, settings: FileSettings) -> pa.ChunkedArray:
+def _from_spellings(
+    cells: Cells, role: str, text: pa.ChunkedArray, settings: FileSettings
+) -> pa.ChunkedArray:
     if (times := _from_iso(text, settings)) is not None:
         return times
     # dateutil reads 20,000 times a second. So it gets each distinct hour, and the rest is added.
@@ -149,7 +164,8 @@ def _from_spellings(cells: Cells, text: pa.ChunkedArray, settings: FileSettings)
         parsed = [_parse(spelling, day_first, zone) for spelling in spellings]
     except _Unclear as unclear:
         spelling, problem = unclear.args
-        raise cells.refusal(_ROLE, pc.index(hours, spelling).as_py(), problem) from None
+        row = pc.index(hours, spelling).as_py()
+        raise cells.refusal(role, row, problem or _not_a_time(role)) from None
     ticks = pc.take(pa.array(parsed, pa.int64()), pc.index_in(hours, distinct))
     del hours
     return pc.add(ticks, by_chunk(_past_the_hour, text)).cast(TIME)
@@ -175,7 +191,7 @@ def _past_the_hour(text: pa.Array) -> pa.Array:
 
 
 class _Unclear(Exception):
-    """Carries a spelling, and what is wrong with it."""
+    """Carries a spelling, and what is wrong with it: None if it is no time at all."""
 
 
 def _day_comes_first(spellings: list[str], settings: FileSettings) -> bool:
@@ -186,7 +202,7 @@ def _day_comes_first(spellings: list[str], settings: FileSettings) -> bool:
             continue
         first, second = int(date[1]), int(date[3])
         if min(first, second) > 12:
-            raise _Unclear(spelling, _NOT_A_TIME)
+            raise _Unclear(spelling, None)
         # 24/03/14 shows nothing, since it may start with its year.
         if second > 12 or (first > 12 and (len(date[4]) == 4 or day_first is not None)):
             if day_first is None:
@@ -234,19 +250,19 @@ def _parse(spelling: str, day_first: bool, zone: ZoneInfo) -> int:
             return round(time.timestamp() * 10**6)
     except (ValueError, ArithmeticError):
         pass
-    raise _Unclear(spelling, _NOT_A_TIME)
+    raise _Unclear(spelling, None)
 
 
-def _by_format(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
+def _by_format(cells: Cells, role: str, settings: FileSettings) -> pa.ChunkedArray:
     import pandas as pd
 
-    text, pattern = by_chunk(_without_blanks, cells.text(_ROLE)), settings.time_format or ""
+    text, pattern = by_chunk(_without_blanks, cells.text(role)), settings.time_format or ""
     problem = f"does not match files.time_format, {quote(pattern)}. Correct one of them."
     try:
         has_zone = "%z" in pattern.lower()
         parsed = pd.to_datetime(text.to_pandas(), format=pattern, errors="coerce", utc=has_zone)
     except (ValueError, re.error):
-        raise cells.refusal(_ROLE, 0, problem) from None
+        raise cells.refusal(role, 0, problem) from None
     times = pa.chunked_array([pa.array(parsed)])
-    cells.refuse_any(_ROLE, pc.and_(times.is_null(), text.is_valid()), problem)
+    cells.refuse_any(role, pc.and_(times.is_null(), text.is_valid()), problem)
     return _from_timestamps(times, settings)

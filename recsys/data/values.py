@@ -1,10 +1,10 @@
-"""Ratings, titles, years and categories, from the cells of a file, frame or source table."""
+"""Ratings and other numbers, from the cells of a file, frame or source table."""
 
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys.data.cells import CODED, NO_VALUE, Cells, by_chunk
-from recsys.data.columns import plain
-from recsys.data.ids import MAX_ID_LENGTH, read_ids
+from recsys.data.ids import read_ids
 from recsys.data.times import TIME, read_times
 from recsys.dataset.coded import decoded
 from recsys.settings.files import FileSettings
@@ -25,7 +24,6 @@ Counts = Counter[float | None]  # of each rating, and of the rows that have none
 _THUMBS = dict.fromkeys(("true", "t", "yes", "up", "like", "liked", "👍"), THUMB_UP)
 _THUMBS |= dict.fromkeys(("false", "f", "no", "down", "dislike", "disliked", "👎"), THUMB_DOWN)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e(-\d{1,3}|\+?\d{1,2}))?")
-_YEAR_IN_TITLE = re.compile(r"\(((?:18|19|20)\d\d)(?:\s*[-–]\s*(?:\d{4})?)?\)+$")
 
 
 def ratings_from(cells: Cells, settings: FileSettings, coded: bool = False) -> pa.Table:
@@ -61,18 +59,6 @@ def values_from(cells: Cells, settings: FileSettings) -> pa.Table:
         ratings = pc.if_else(pc.is_in(ratings, pa.array(settings.unrated)), None, ratings)
     times = read_times(cells, settings) if "rated_at" in found else pa.nulls(rows, TIME)
     return pa.table({"rating": ratings, "rated_at": times})
-
-
-def items_from(cells: Cells, settings: FileSettings) -> pa.Table:
-    ids = read_ids(cells, "item_id")
-    titles = _texts(cells, "title")
-    details: dict[str, tuple[Sequence[object], pa.DataType]] = {
-        "title": (titles, pa.string()),
-        "year": (_years(cells, titles), pa.int32()),
-        "categories": (_categories(cells, settings), pa.list_(pa.string())),
-    }
-    filled = {name: pa.array(*column) for name, column in details.items() if any(column[0])}
-    return decoded(pa.table({"item_id": ids, **filled}))
 
 
 def read_numbers(
@@ -153,66 +139,3 @@ def _ratings(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
     return read_numbers(
         cells, "rating", settings, lambda text, mark: _THUMBS.get(text) or read_number(text, mark)
     )
-
-
-def _tidy(text: str | None) -> str | None:
-    """Composes accents, makes spaces plain, and drops NUL, which Postgres cannot store."""
-    return (
-        unicodedata.normalize("NFC", (text or "").replace("\0", "").replace("\xa0", " ")).strip()
-        or None
-    )
-
-
-def _texts(cells: Cells, role: str) -> list[str | None]:
-    if role not in cells.headers:
-        return [None] * len(cells.table)
-    # "None" and "NA" are titles, but these two are only ever a database's null.
-    return [
-        None if text in ("\\N", "NULL") else _tidy(text) for text in cells.text(role).to_pylist()
-    ]
-
-
-def _years(cells: Cells, titles: list[str | None]) -> list[int | None]:
-    years = []
-    for row, (given, title) in enumerate(zip(_texts(cells, "year"), titles, strict=True)):
-        if given is None or given.lower() in (*NO_VALUE, "0", "0.0"):
-            found = _YEAR_IN_TITLE.search(title or "")
-        elif not (found := re.search(r"(?<!\d)([12]\d{3})(\d{4})?(?!\d)", given)):
-            problem = 'has no four-digit year. Correct it, or ignore it with files.year_column="".'
-            raise cells.refusal("year", row, problem)
-        years.append(int(found[1]) if found else None)
-    return years
-
-
-def _categories(cells: Cells, settings: FileSettings) -> list[list[str]]:
-    if "categories" not in cells.headers:
-        return []
-    column = cells.table["categories"]
-    if hasattr(column.type, "value_field") and not pa.types.is_nested(column.type.value_type):
-        lists = [[str(n) for n in names or () if n is not None] for names in column.to_pylist()]
-    else:
-        texts = [text or "" for text in _texts(cells, "categories")]
-        # One category may well be "Home, Garden & Tools"; a genre never has a comma.
-        marks = "|" if "category" in plain(cells.headers["categories"]) else "|;,"
-        used = (mark for mark in marks if any(mark in text for text in texts))
-        separator = settings.category_separator or next(used, "|")
-        lists = [_split(text, separator) for text in texts]
-
-    categories = []
-    for row, names in enumerate(lists):
-        distinct = dict.fromkeys(_tidy(name) or "" for name in names)
-        if any(len(name) > MAX_ID_LENGTH or name.startswith("{") for name in distinct):
-            problem = f"are not names of up to {MAX_ID_LENGTH} characters. Write them as A|B."
-            raise cells.refusal("categories", row, problem)
-        categories.append(
-            [n for n in distinct if n.lower() not in (*NO_VALUE, "(no genres listed)")]
-        )
-    return categories
-
-
-def _split(text: str, separator: str) -> list[str]:
-    if text[:1] + text[-1:] not in ("[]", "{}"):
-        return text.split(separator)
-    # A list as JSON, Python or Postgres prints it.
-    names = re.findall(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+)),?""", text[1:-1])
-    return ["".join(name) for name in names]

@@ -1,33 +1,97 @@
 """What is known about the items besides their ratings."""
 
+import html
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from recsys.compute.arrays import Ints
+
+DESCRIPTION_READ = 2000  # characters, from its start
+TITLE_READ = 500
+COLUMNS = "title", "year", "description", "brand", "price", "group_id", "added_at"
+_MARKUP = r"(?is)<style.*?(</style>|$)|<script.*?(</script>|$)|<[a-z/!][^<>]*(>|$)"
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Row by row as `Interactions.items`."""
+    """Row by row as `Interactions.items`. Each series has the items' ids as its index."""
 
     titles: pd.Series  # the id, for an item without a title
+    titled: NDArray[np.bool_]
     years: pd.Series
     category_names: pd.Index
     categories: sp.csr_array  # items × category names
+    descriptions: pd.Series  # without HTML; "" for none
+    brands: pd.Series  # "" for none
+    prices: pd.Series  # NaN for none
+    group_ids: pd.Series  # text; missing for none
+    added: NDArray[np.int64]  # seconds since 1970; 0 if unknown
+
+    def __len__(self) -> int:
+        return len(self.titles)
 
     @classmethod
     def blank(cls) -> "Catalogue":
-        nothing = pd.Series([], dtype="str")
-        return cls(nothing, nothing.astype("float64"), pd.Index(nothing), sp.csr_array((0, 0)))
+        nothing = pd.DataFrame(columns=["item_id", "category"])
+        return cls.of(pd.Index([], "int64"), nothing, nothing)
 
     @classmethod
     def of(cls, items: pd.Index, described: pd.DataFrame, categories: pd.DataFrame) -> "Catalogue":
-        """From rows of the tables `items` and `item_categories`."""
-        rows = described.set_index("item_id").reindex(items)
-        titles = rows["title"].astype("str").fillna(items.to_series().astype("str"))
+        """From the tables `items` and `item_categories`, of which any part may be absent."""
+        rows = described.set_index("item_id").reindex(index=items, columns=COLUMNS)
+        titles, groups = _text(rows["title"]).str.slice(0, TITLE_READ), _text(rows["group_id"])
         places = items.get_indexer(categories["item_id"])
         codes, names = pd.factorize(categories["category"][places >= 0], sort=True)
         cells = np.ones(len(codes), np.float32), (places[places >= 0], codes)
-        matrix = sp.csr_array(cells, (len(items), len(names)))
-        return cls(titles, rows["year"].astype("float64"), names, matrix)
+        prices = _number(rows["price"])
+        return cls(
+            titles.where(titles != "", items.to_series().astype("str")),
+            (titles != "").to_numpy(bool),
+            _number(rows["year"]),
+            names,
+            sp.csr_array(cells, (len(items), len(names))),
+            _without_markup(_text(rows["description"]).str.slice(0, DESCRIPTION_READ)),
+            _text(rows["brand"]),
+            prices.where(np.isfinite(prices) & (prices >= 0)),
+            groups.where(groups != ""),
+            _seconds(rows["added_at"]),
+        )
+
+    def rows(self, places: Ints | slice) -> "Catalogue":
+        """Those at these places, with all the category names."""
+        return Catalogue(
+            self.titles.iloc[places],
+            self.titled[places],
+            self.years.iloc[places],
+            self.category_names,
+            self.categories[places],
+            self.descriptions.iloc[places],
+            self.brands.iloc[places],
+            self.prices.iloc[places],
+            self.group_ids.iloc[places],
+            self.added[places],
+        )
+
+
+def _text(column: pd.Series) -> pd.Series:
+    return column.astype("str").fillna("").str.strip()
+
+
+def _number(column: pd.Series) -> pd.Series:
+    """SQLite lets an application store text in any column."""
+    return pd.to_numeric(column, errors="coerce").astype("float64")
+
+
+def _seconds(times: pd.Series) -> NDArray[np.int64]:
+    moments = pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy("datetime64[s]")
+    return np.where(np.isnat(moments), 0, moments.astype(np.int64))
+
+
+def _without_markup(texts: pd.Series) -> pd.Series:
+    texts = texts.str.replace(_MARKUP, " ", regex=True)
+    escaped = texts.str.contains(r"&#?\w+;")
+    return texts.mask(escaped, texts[escaped].map(html.unescape)).astype("str").str.strip()

@@ -50,10 +50,19 @@ class Inputs(Verbs):
             hidden = hidden.where(self.db.among(hidden.selected_columns.user_id, users))
         return Histories(ratings, events, self._frame(hidden), self.blocked(), forgotten)
 
-    def catalogue(self) -> tuple["pd.DataFrame", "pd.DataFrame"]:
-        """The items, and their categories."""
-        items = sa.select(*self.tables.items.c["item_id", "title", "year"])
-        categories = sa.select(*self.tables.item_categories.c["item_id", "category"])
+    def catalogue(self, ids: Sequence[Any] | None = None) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+        """All items or some, and their categories, as `Catalogue.of` takes them."""
+        from recsys.dataset.catalogue import DESCRIPTION_READ
+
+        item, pair = self.tables.items.c, self.tables.item_categories.c
+        items = sa.select(
+            *item["item_id", "title", "year", "brand", "price", "group_id", "added_at"],
+            sa.func.substr(item.description, 1, DESCRIPTION_READ).label("description"),
+        )
+        categories = sa.select(pair.item_id, pair.category)
+        if ids is not None:
+            items = items.where(self.db.among(item.item_id, ids))
+            categories = categories.where(self.db.among(pair.item_id, ids))
         return self._frame(items), self._frame(categories)
 
     def rating_counts(self) -> Counter[float | None]:

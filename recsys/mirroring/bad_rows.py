@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.cells import Cells
+from recsys.data.items import DETAILS
 from recsys.dataset.coded import decoded
 from recsys.errors import BadData
 
@@ -16,7 +17,6 @@ Result = TypeVar("Result")
 MOST_SHARE = 0.01  # of a table's rows
 MOST_IN_A_SMALL_TABLE = 10  # and at most a quarter of it
 MOST_ATTEMPTS = 50  # Some rules name one bad value at a time.
-DETAILS = "title", "year", "categories"  # An item with a bad one is listed without it.
 WORDS = "kind", "status", "payment"  # An unknown one is no slip, and always stops the mirror.
 
 
@@ -63,7 +63,7 @@ def without_bad_rows(
             bad = BadRows(cells.origin, count, bad.example or str(refusal))
         if bad.count > most:
             break
-        if role in DETAILS:
+        if role in DETAILS:  # The item is listed without it.
             emptied = pc.if_else(refused, None, rows[role])
             rows = rows.set_column(rows.column_names.index(role), role, emptied)
         else:

@@ -6,11 +6,12 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from recsys.data.items import DETAILS
 from recsys.db.merging import Tally, category_pairs, delete_rows, merge
 from recsys.db.transaction import Transaction
 
 UNLISTED = "not in source.items"  # the reason in `blocked_items`
-NULLABLE = {"title": pa.string(), "year": pa.int32(), "reason": pa.string()}
+NULLABLE = DETAILS | {"reason": pa.string()}
 Row = tuple[Any, ...]
 Rows = dict[Row, Row]  # the values for each key
 
@@ -59,9 +60,8 @@ def write_catalogue(
     unlisted = {key for key in blocked.brought if blocked.stored.get(key) == (UNLISTED,)}
     had_unlisted = bool(unlisted)
     if (rows := given.get("source.items")) is not None:
-        items = _Table(
-            tx, "items", [name for name in ("title", "year") if name in rows.schema.names]
-        )
+        described = [name for name in rows.column_names if name not in ("item_id", "categories")]
+        items = _Table(tx, "items", described)
         listed = items.rows_of(rows)
         tallies["items"] = items.write(listed, replace)
         if trained is not None:

@@ -15,6 +15,7 @@ from recsys.data.roles import (
     EVENTS,
     ITEM,
     ITEMS,
+    PRICE,
     RATINGS,
     Role,
     Roles,
@@ -36,10 +37,11 @@ _UPDATED = Role(
 # Without these, a row would mean something else.
 _TELLING = ("user_id", "rating", "kind", "quantity", "status", "payment", "cancelled", "refunded")
 _ID = replace(CATALOGUE_ID, setting="item_column")
+_PRICE = replace(PRICE, setting="price_column")
 ROLES: dict[type[SourceTable], Roles] = {
     RatingsTable: (*(role for role in RATINGS if role is not CLOCK), _UPDATED),
     EventsTable: (*(role for role in EVENTS if role is not CLOCK), _UPDATED),
-    ItemsTable: (_ID, *ITEMS[1:]),
+    ItemsTable: (_ID, *(_PRICE if role is PRICE else role for role in ITEMS[1:])),
     CategoriesTable: (
         ITEM,
         Role("categories", "category_column", (*CATEGORIES.spellings, "tag|name"), required=True),
@@ -141,6 +143,5 @@ def advice_for(key: str, kind: type[BadData | BadSettings] = BadData) -> Iterato
     try:
         yield
     except BadData as error:
-        raise kind(
-            re.sub(r"files\.(\w+_columns?|unrated|guest_id)", rf"{key}.\1", str(error))
-        ) from None
+        setting = r"files\.(?:item_(?=price))?(\w+_columns?|unrated|guest_id)"
+        raise kind(re.sub(setting, rf"{key}.\1", str(error))) from None

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from recsys.data.cells import Cells
 from recsys.data.ids import read_coded_ids, with_guests, with_ids
+from recsys.data.items import DETAILS, items_from
 from recsys.data.times import read_times
-from recsys.data.values import Counts, count_ratings, items_from, values_from
+from recsys.data.values import Counts, count_ratings, values_from
 from recsys.dataset.coded import Coded
 from recsys.mirroring.bad_rows import without_bad_rows
 from recsys.mirroring.source import Mark
@@ -64,15 +65,15 @@ def _ids(cells: Cells, role: str) -> Coded:
 
 
 def items_of(cells: Cells, given: SourceTable, settings: FileSettings) -> pa.Table:
-    """`item_id`, and `title`, `year` and `categories` where the source has them, even if empty."""
+    """`item_id`, and those of DETAILS that the source has, even if empty."""
     if isinstance(given, CategoriesTable) and not settings.category_separator:
         settings = settings.model_copy(update={"category_separator": "|"})  # A row holds one.
     _ids(cells, "item_id")
     items = items_from(cells, settings)
-    kinds = {"title": pa.string(), "year": pa.int32(), "categories": pa.list_(pa.string())}
-    implied = {*cells.headers, *(["year"] if "title" in cells.headers else [])}
-    for name in implied.intersection(kinds).difference(items.column_names):
-        items = items.append_column(name, pa.nulls(len(items), kinds[name]))
+    implied = {role.split()[0] for role in cells.headers}  # "description 2" is one of text_columns
+    implied |= {"year"} if "title" in implied else set()
+    for name in implied.intersection(DETAILS).difference(items.column_names):
+        items = items.append_column(name, pa.nulls(len(items), DETAILS[name]))
     return items
 
 

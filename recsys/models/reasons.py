@@ -1,3 +1,6 @@
 """Why an item is in a list. The database stores a reason's place here, so only append."""
 
-REASONS = ("taste", "similar_users", "next", "trending", "popular", "category", "again", "together")
+REASONS = (
+    *("taste", "similar_users", "next", "trending", "popular", "category"),
+    *("again", "together", "content", "new"),
+)

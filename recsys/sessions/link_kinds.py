@@ -38,7 +38,7 @@ STEPS = 5  # between two items of a visit, at most
 def title_words(ratings: Interactions) -> sp.csr_array:
     """items × words, by TF-IDF, in rows of length 1."""
     titles = ratings.catalogue.titles
-    titles = titles.where(titles != ratings.items.astype("str"), "")
+    titles = titles.where(ratings.catalogue.titled, "")
     split = pc.split_pattern_regex(
         pc.utf8_lower(pa.array(titles.tolist(), pa.string())), r"[^\pL\pN]+"
     )

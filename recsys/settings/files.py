@@ -37,7 +37,28 @@ class EventColumns(Section):
     """The column that is true, or holds a time, if a purchase was refunded."""
 
 
-class FileSettings(EventColumns):
+class ItemColumns(Section):
+    """Those that only items have, in a file or in a source table."""
+
+    title_column: str | None = None
+    """The column of titles."""
+    year_column: str | None = None
+    """The column of years or release dates."""
+    categories_column: str | None = None
+    """The column that holds an item's category, or all its categories."""
+    description_column: str | None = None
+    """The column of descriptions."""
+    text_columns: Names = ()
+    """Further columns to read as description, such as tags or a colour."""
+    brand_column: str | None = None
+    """The column of brands, makers or authors."""
+    group_column: str | None = None
+    """The column that joins the variants of a product, or the parts of a series."""
+    added_column: str | None = None
+    """The column that says when an item was added to the catalogue."""
+
+
+class FileSettings(ItemColumns, EventColumns):
     """A column is given by its name, or by its position from 1. An empty name ignores it."""
 
     user_column: str | None = Field(None, min_length=1)
@@ -52,12 +73,8 @@ class FileSettings(EventColumns):
     """The column with the time of day, where `time_column` holds only dates."""
     catalogue_id_column: str | None = Field(None, min_length=1)
     """The column of ids in the items file, where it differs from `item_column`."""
-    title_column: str | None = None
-    """The column of titles in the items file."""
-    year_column: str | None = None
-    """The column of years or release dates in the items file."""
-    categories_column: str | None = None
-    """The column of categories in the items file."""
+    item_price_column: str | None = None
+    """The column of prices in the items file, where it differs from `price_column`."""
     ignore_columns: Names = ()
     """Columns to leave out, though they look as if they mattered."""
     unrated: Numbers = None
@@ -75,7 +92,7 @@ class FileSettings(EventColumns):
     """The sheet of an Excel workbook. By default, the one that has the columns."""
 
     decimal: Literal[".", ","] | None = None
-    """The decimal mark, which settles a rating such as 1,234."""
+    """The decimal mark, which settles a rating or a price such as 1,234."""
     category_separator: str | None = Field(None, min_length=1)
     """What stands between the categories in one cell. Detected by default."""
     day_first: bool | None = None

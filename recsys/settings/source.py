@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from recsys.settings.files import EventColumns
+from recsys.settings.files import EventColumns, ItemColumns
 from recsys.settings.section import Names, Numbers, Section
 
 
@@ -53,13 +53,9 @@ class RatingsTable(LogTable):
     """Values of the rating column that mean "not rated". Empty says that there is none."""
 
 
-class ItemsTable(SourceTable):
-    title_column: str | None = None
-    """The column of titles."""
-    year_column: str | None = None
-    """The column of years or release dates."""
-    categories_column: str | None = None
-    """The column that holds an item's category, or all its categories."""
+class ItemsTable(SourceTable, ItemColumns):
+    price_column: str | None = None
+    """The column of prices."""
 
 
 class CategoriesTable(SourceTable):

@@ -34,6 +34,7 @@ INTERFACE = {
     "run_metrics": "run_id model split metric k value error users",
 }
 SINCE_THE_FIRST_RELEASE = {
+    "items": "item_id title year description brand price group_id added_at",
     "events": "user_id item_id kind happened_at session_id quantity value event_id source",
     "buy_again": "user_id rank item_id score",
     "bought_together": "item_id rank other_item_id score",

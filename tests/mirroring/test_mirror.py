@@ -171,9 +171,9 @@ def test_items_categories_and_blocked_items_are_mirrored_beside_our_own(shop):
         '[source.blocked]\ntable = "products"\nwhere = "sold_out -- a comment"',
     )
     shop.load()
-    assert shop.site.sql("SELECT * FROM items WHERE item_id = 'a'") == [("a", "Ant (1998)", 1998)]
+    assert shop.site.sql("SELECT item_id, title, year FROM items WHERE item_id = 'a'") == [("a", "Ant (1998)", 1998)]
     assert shop.site.column("SELECT item_id FROM blocked_items") == ["a"]
-    shop.site.sql("INSERT INTO items VALUES ('z', 'Ours', NULL)")
+    shop.site.sql("INSERT INTO items (item_id, title) VALUES ('z', 'Ours')")
     shop.site.sql("INSERT INTO item_categories VALUES ('b', 'Ours')")
     shop.site.sql("INSERT INTO blocked_items VALUES ('b', 'Ours')")
     shop.home.sql("UPDATE products SET sold_out = true")
@@ -183,7 +183,7 @@ def test_items_categories_and_blocked_items_are_mirrored_beside_our_own(shop):
     shop.home.sql("DELETE FROM tags WHERE tag = 'Loud'")
     shop.load()
     items = [("a", None, None), ("b", None, None), ("z", "Ours", None)]
-    assert sorted(shop.site.sql("SELECT * FROM items")) == items
+    assert sorted(shop.site.sql("SELECT item_id, title, year FROM items")) == items
     categories = [("a", "Small"), ("b", "Home, Garden"), ("b", "Ours")]
     assert sorted(shop.site.sql("SELECT * FROM item_categories")) == categories
     assert shop.site.sql("SELECT * FROM blocked_items") == [("b", "Ours")]

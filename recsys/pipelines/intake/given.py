@@ -30,8 +30,8 @@ def as_interactions(
         listed = read_items(items, settings.files, distinct_ids(given["item_id"])).rows
     rated, happened, listed = _with_like_ids(*tables, listed)
     described = one_per_item(listed).to_pandas()
-    described = described.reindex(columns=["item_id", "title", "year", "categories"])
-    pairs = described.explode("categories").rename(columns={"categories": "category"})
+    pairs = described.reindex(columns=["item_id", "categories"]).explode("categories")
+    pairs = pairs.rename(columns={"categories": "category"})
     return assemble(rated, happened, scale, described, pairs.dropna(subset="category"))
 
 

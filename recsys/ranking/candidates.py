@@ -30,11 +30,7 @@ class Candidates:
         valid = np.maximum(items, 0)
         features = np.empty((len(scorings), *items.shape), np.float32)
         for feature, scoring in zip(features, scorings, strict=True):
-            strengths = scoring.strengths(valid, PAR) / np.float32(SOFTNESS)
-            if scoring.input.repels:
-                np.copysign(np.log(np.abs(strengths) + 1), strengths, out=feature)
-            else:
-                np.log(strengths + 1, out=feature)
+            feature_of(scoring.strengths(valid, PAR), scoring.input.repels, feature)
         return cls(scorings, items, features)
 
     def scores(self, weights: Floats) -> Floats:
@@ -64,6 +60,13 @@ class Candidates:
                 np.copyto(lists.because, because, where=own)
                 np.copyto(lists.reasons, np.int16(reasons[place]), where=own)
         return lists
+
+
+def feature_of(strengths: Floats, repels: bool, out: Floats | None = None) -> Floats:
+    softened = strengths / np.float32(SOFTNESS)
+    if repels:
+        return np.copysign(np.log(np.abs(softened) + 1), softened, out=out)
+    return np.log(softened + 1, out=out)
 
 
 def weighed(weights: Floats, features: Floats) -> Floats:

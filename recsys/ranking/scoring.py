@@ -23,7 +23,7 @@ class Scoring:
         self.users = self.scorer.embed(history)
 
     @cached_property
-    def _query(self) -> Any:
+    def query(self) -> Any:
         assert isinstance(self.scorer, Indexed)
         query = self.scorer.query(self.users)
         self._demand(np.isfinite(query if isinstance(query, np.ndarray) else query.data).all())
@@ -45,21 +45,24 @@ class Scoring:
     def best(self) -> Shortlist:
         """The `depth` best items that may be listed."""
         if isinstance(self.scorer, Indexed):
-            return self.scorer.index.best(self._query, self.excluded, self.depth)
+            return self.scorer.index.best(self.query, self.excluded, self.depth)
         scores = np.where(self.excluded.blocked, -np.inf, self._all_scores)
         rows = np.repeat(np.arange(len(scores)), np.diff(self.excluded.starts))
         scores[rows, self.excluded.columns] = -np.inf
         every_item = np.tile(np.arange(scores.shape[1], dtype=np.int32), (len(scores), 1))
         return best_of(scores, every_item, self.depth)
 
+    def unit(self, par: int) -> Floats:
+        """users × 1: the score of their `par`-th best item, or of the best where there are fewer."""
+        enough = np.count_nonzero(self.best.items[:, :par] != NO_ITEM, axis=1) == par
+        return np.take_along_axis(self.best.scores, np.where(enough, par - 1, 0)[:, None], 1)
+
     def strengths(self, items: Ints, par: int) -> Floats:
         """Scores of users × k items on a scale that all scorers share: 0 for no opinion, and 1
         for the user's `par`-th best. An input that repels and has no best is on it already."""
-        best = self.best
-        found = np.count_nonzero(best.items[:, :par] != NO_ITEM, axis=1)
-        unit = np.take_along_axis(best.scores, np.where(found == par, par - 1, 0)[:, None], 1)
+        best, unit = self.best, self.unit(par)
         if isinstance(self.scorer, Indexed):
-            scores = self.scorer.index.at(self._query, items)
+            scores = self.scorer.index.at(self.query, items)
         else:  # its scores may have any origin, so a middling item is taken as 0
             finite = np.isfinite(self._all_scores)
             origin = np.where(finite, self._all_scores, 0).sum(axis=1, keepdims=True)
@@ -67,7 +70,7 @@ class Scoring:
             unit = np.where(unit > origin, unit, best.scores[:, :1])  # few are above middling
             scores, unit = np.take_along_axis(self._all_scores, items, 1) - origin, unit - origin
         if self.input.repels:
-            unit = np.where(found[:, None], unit, np.float32(1))
+            unit = np.where(best.items[:, :1] != NO_ITEM, unit, np.float32(1))
         scores *= (unit > 1e-20) / np.maximum(unit, np.float32(1e-20))
         return np.clip(scores, -1000 * self.input.repels, 1000, out=scores)
 

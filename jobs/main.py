@@ -15,6 +15,7 @@ from recsys.errors import BadSettings
 from . import (
     demo,
     evaluate,
+    experiment,
     export,
     forget,
     init,
@@ -85,6 +86,7 @@ for command in (
     runs.runs,
     rollback.rollback,
     status.status,
+    experiment.experiment,
     forget.forget,
     export.export,
     report.report,

@@ -95,6 +95,7 @@ class Description:
             traits=traits,
         )
         no = self._plain(False)
+        run["variants"] = self._plain(None)
         self._object("run/1", **run, **scale, blend=blend, browsing=no, with_guests=no)
 
     def rename_classes(self) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from recsys.pipelines.browse import show as show
     from recsys.pipelines.browse import similar as similar
     from recsys.pipelines.evaluate import evaluate as evaluate
+    from recsys.pipelines.experiment import experiment as experiment
     from recsys.pipelines.export import export as export
     from recsys.pipelines.forget import forget as forget
     from recsys.pipelines.forget import unforget as unforget
@@ -42,6 +43,7 @@ _HOMES = {
     "models.user2vec": ["User2Vec"],
     "pipelines.browse": ["show", "similar"],
     "pipelines.evaluate": ["evaluate"],
+    "pipelines.experiment": ["experiment"],
     "pipelines.export": ["export"],
     "pipelines.forget": ["forget", "unforget"],
     "pipelines.history": ["rollback", "runs", "status"],

@@ -24,13 +24,18 @@ def of_users_guests(db: Database, events: sa.Table, users: Sequence[Any]) -> sa.
     return events.c.user_id.is_(None) & (events.c.session_id == sa.any_(listed))
 
 
-def adopted_by(db: Database, events: sa.Table, users: Sequence[Any]) -> sa.ColumnElement[bool]:
-    """Whether a row is a guest's and counts for one of the users: the lowest of its session."""
+def owner_of_session(events: sa.Table) -> sa.ColumnElement[Any]:
+    """The user for whom a guest's row counts: the lowest of its session."""
     other = events.alias("other").c
     # By name, since a condition that is compiled alone has no query to correlate with.
     same = other.session_id == sa.literal_column(f"{events.name}.session_id")
     owner = sa.select(other.user_id).where(same, other.user_id.is_not(None)).order_by(other.user_id)
-    return of_users_guests(db, events, users) & db.among(owner.limit(1).scalar_subquery(), users)
+    return owner.limit(1).scalar_subquery()
+
+
+def adopted_by(db: Database, events: sa.Table, users: Sequence[Any]) -> sa.ColumnElement[bool]:
+    """Whether a row is a guest's and counts for one of the users."""
+    return of_users_guests(db, events, users) & db.among(owner_of_session(events), users)
 
 
 class Events(Verbs):

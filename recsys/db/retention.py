@@ -43,8 +43,13 @@ def sweep_after_failure(store: Store) -> None:
 
 
 def delete_old_events(store: Store, days: int) -> int:
-    """Those that are that much older than the newest. Returns their number."""
+    """Those that are that much older than the newest, and than a running experiment.
+
+    Returns their number.
+    """
     limit = store.read(lambda tx: tx.events.days_before_newest(days))
+    if limit and (start := store.read(lambda tx: tx.experiments.counting_since())):
+        limit = min(limit, start)
     total, after = 0, None
     while limit:
         with store.writing() as tx:

@@ -12,6 +12,7 @@ from recsys.db.dashboard_views import DashboardViews
 from recsys.db.database import Database
 from recsys.db.erasure import Erasure
 from recsys.db.events import Events
+from recsys.db.experiments import Experiments
 from recsys.db.inputs import Inputs
 from recsys.db.lookups import Lookups
 from recsys.db.results import Results
@@ -19,6 +20,7 @@ from recsys.db.runs import Runs
 from recsys.db.state import State
 from recsys.db.summaries import Summaries
 from recsys.db.tables import Tables
+from recsys.db.totals import Totals
 from recsys.settings.section import IdType
 
 if TYPE_CHECKING:
@@ -42,6 +44,8 @@ class Transaction:
         self.runs = Runs(self)
         self.results = Results(self)
         self.summaries = Summaries(self)
+        self.experiments = Experiments(self)
+        self.totals = Totals(self)
         self.erasure = Erasure(self)
         self.lookups = Lookups(self)
         self.dashboard = DashboardViews(self)

@@ -19,6 +19,7 @@ from recsys.db.runs import Record
 from recsys.db.transaction import Transaction
 from recsys.progress import stage
 from recsys.publish.amending import Amender
+from recsys.publish.experimenting import member_rows
 from recsys.publish.unblocking import holds_any, nearest_first, renew_item_lists, while_taken
 from recsys.publish.user_rows import user_rows
 from recsys.ranking.request import Exclusions, Request
@@ -82,12 +83,15 @@ def _renew(
     """
     store, batches, takers = amender.store, [], []
     found, settled = store.read(lambda tx: (tx.inputs.histories(users), tx.state.scale()))
+    members = None
     if len(found.ratings) or len(found.events):
         # A load may have moved the scale since the run, and the view `likes` with it.
         history = histories(
             found.ratings, found.events, settled.scale or trained.scale, trained.browsing
         )
         history = history.over(trained.items)
+        if variants := trained.variants:
+            members = member_rows(variants.experiment, variants.shares, history.users)
         exclusions = Exclusions.of(trained.items, found.blocked, found.hidden, trained.repeats)
         for rows, block, shown in user_rows(trained, Request(history, exclusions)):
             if wanted is not None:
@@ -101,6 +105,8 @@ def _renew(
 
     def replace(tx: Transaction) -> None:
         tx.results.replace(amender.run_id, renewed, batches)
+        if members:
+            tx.experiments.enrol(members)
         tx.erasure.honour_tombstones(amender.run_id, forgotten & found.forgotten, scrub)
 
     if renewed:

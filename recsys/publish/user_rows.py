@@ -1,6 +1,7 @@
 """The rows that a run publishes about users."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import pyarrow as pa
 
@@ -28,7 +29,14 @@ def user_rows(trained: Trained, request: Request) -> Iterator[tuple[Rows, Intera
             served.first(trained.top_n),
         )
 
-    return recommend(trained.blend, request, trained.top_n + SPARE, take)
+    def take_by_variant(block: Recommendations) -> tuple[Rows, Interactions, Lists]:
+        if trained.variants is None:
+            return take(block)
+        parts, places = zip(*block.by_variant(trained.variants), strict=True)
+        rows, _, shown = zip(*map(take, parts), strict=True)
+        return [*chain(*rows)], block.history, Lists.joined(shown, places)
+
+    return recommend(trained.blend, request, trained.top_n + SPARE, take_by_variant)
 
 
 def _rows(

@@ -1,5 +1,6 @@
 """Finished lists, and why each item is in them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,13 @@ class Lists:
         return cls(
             best.items.copy(), best.scores.copy(), reasons, np.full_like(best.items, NO_ITEM)
         )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Lists"], rows: Sequence[Ints]) -> "Lists":
+        """Each part goes to its `rows`."""
+        order = np.argsort(np.concatenate(rows))
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(np.vstack(field)[order] for field in fields))
 
     def first(self, n: int) -> "Lists":
         return Lists(*(part[:, :n] for part in vars(self).values()))

@@ -18,6 +18,7 @@ from recsys.ranking.lists import Lists
 from recsys.ranking.request import Request
 from recsys.ranking.scoring import Scoring
 from recsys.ranking.traits import TRAITS
+from recsys.ranking.variants import Variants
 from recsys.search.shortlist import best_of
 
 USERS_AT_ONCE = 1024
@@ -44,6 +45,12 @@ class Recommendations:
             return self
         request = Request(self.history, replace(self._request.exclusions, repeats=True))
         return Recommendations(self.blend, request, self.n, spec.among)
+
+    def by_variant(self, variants: Variants) -> Iterator[tuple["Recommendations", Ints]]:
+        """For each variant's users, with its list as the served one; and their rows here."""
+        for blend, rows in variants.split(self.blend, self.history.users):
+            request = replace(self._request, history=self._request.history.rows(rows))
+            yield Recommendations(blend, request, self.n), rows
 
     def scoring(self, name: str) -> Scoring:
         if name not in self._scorings:

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import (
@@ -18,17 +18,18 @@ from pydantic_settings import (
 
 from recsys.errors import BadSettings, MissingInput
 from recsys.models.registry import FILES
-from recsys.settings.blend import BlendSettings
 from recsys.settings.events import EventSettings
+from recsys.settings.experiment import ExperimentSettings
 from recsys.settings.files import FileSettings
 from recsys.settings.input_sections import InputSections, section_of
-from recsys.settings.section import IdType, Names, Section
+from recsys.settings.lists import ListSettings
+from recsys.settings.section import IdType, Names, Section, keys_of
 from recsys.settings.source import SourceSettings
 
 DEFAULT_FILE = Path("recsys.toml")
 
 
-class Settings(BaseSettings, InputSections):
+class Settings(BaseSettings, InputSections, ListSettings):
     """`Settings(top_n=20, lfm={"factors": 32})`; a key may also be dotted, as in `--set`."""
 
     model_config = SettingsConfigDict(
@@ -61,8 +62,8 @@ class Settings(BaseSettings, InputSections):
     retry_seconds: float = Field(30, ge=0)
     log_format: Literal["text", "json"] = "text"
 
-    blend: BlendSettings = BlendSettings()
     events: EventSettings = EventSettings()
+    experiment: ExperimentSettings | None = None
     files: FileSettings = FileSettings()
     source: SourceSettings | None = None
 
@@ -85,6 +86,11 @@ class Settings(BaseSettings, InputSections):
         in_file = _read(Path(named or DEFAULT_FILE)) if found else {}
         return init_settings, env_settings, InitSettingsSource(settings_cls, _nested(in_file))
 
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """With a variant's values, under dotted keys."""
+        own = self.model_dump(include={*ListSettings.model_fields})
+        return self.model_copy(update=dict(ListSettings(**_nested(own | dict(changes)))))
+
     def recorded(self) -> dict[str, Any]:
         """What a run keeps of its settings: nothing that may hold a password."""
         own = self.model_dump(mode="json", exclude={"config", "db", "files", "source"})
@@ -96,18 +102,9 @@ class Settings(BaseSettings, InputSections):
 
 def keys() -> Iterator[str]:
     """Every key, dotted."""
-    yield from _keys(Settings)
+    yield from keys_of(Settings, but=FILES)
     for file in FILES:
-        yield from _keys(section_of(file), f"{file}.")
-
-
-def _keys(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
-    for name, field in section.model_fields.items():
-        if section is Settings and name in FILES:
-            continue
-        kinds = [field.annotation, *get_args(field.annotation)]
-        inner = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)
-        yield from _keys(inner, f"{prefix}{name}.") if inner else [prefix + name]
+        yield from keys_of(section_of(file), f"{file}.")
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -119,17 +116,19 @@ def _read(path: Path) -> dict[str, Any]:
         raise BadSettings(f"{path} is not valid TOML: {error}.") from None
 
 
-def _nested(given: Mapping[str, Any]) -> dict[str, Any]:
-    """{"lfm-sgd.epochs": 5} as {"lfm_sgd": {"epochs": 5}}."""
+def _nested(given: Mapping[str, Any], by_variant: bool = False) -> dict[str, Any]:
+    """{"lfm-sgd.epochs": 5} as {"lfm_sgd": {"epochs": 5}}. A variant's name keeps its hyphens."""
     tree: dict[str, Any] = {}
     for key, value in given.items():
-        name, _, rest = key.replace("-", "_").partition(".")
+        name, _, rest = key.partition(".")
+        name = name if by_variant else name.replace("-", "_")
         if isinstance(value, BaseModel):
             value = value.model_dump(exclude_unset=True)
         branch = {rest: value} if rest else value
         if isinstance(branch, Mapping):
             earlier = tree.get(name)
-            branch = _nested({**(earlier if isinstance(earlier, dict) else {}), **branch})
+            merged = {**(earlier if isinstance(earlier, dict) else {}), **branch}
+            branch = _nested(merged, not by_variant and name in ("variants", "shares"))
         tree[name] = branch
     return tree
 
@@ -140,7 +139,7 @@ def _check_variables() -> None:
     def spelled(some: Iterator[str]) -> list[str]:
         return [key.replace(".", "__").upper() for key in some]
 
-    own = spelled(_keys(Settings))
+    own = spelled(keys_of(Settings, but=FILES))
     for variable in os.environ:
         name = variable.removeprefix("RECSYS_").upper()
         if variable.startswith("RECSYS_") and name not in own:

@@ -1,6 +1,7 @@
 """What every group of settings has in common."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Collection, Iterator
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 from pydantic_settings import NoDecode
@@ -30,3 +31,13 @@ class Section(BaseModel):
         defer_build=True,
         use_attribute_docstrings=True,
     )
+
+
+def keys_of(section: type[BaseModel], prefix: str = "", but: Collection[str] = ()) -> Iterator[str]:
+    """Every key, dotted, `but` some of the section's own."""
+    for name, field in section.model_fields.items():
+        if name in but:
+            continue
+        kinds = [field.annotation, *get_args(field.annotation)]
+        inner = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)
+        yield from keys_of(inner, f"{prefix}{name}.") if inner else [prefix + name]

@@ -15,6 +15,7 @@ from recsys.models.contract import HoldsUsers
 from recsys.models.validation import LARGEST, check_array, check_ids, check_number, demand
 from recsys.ranking.blend import SERVED, Blend, FittedInput, ListSpec
 from recsys.ranking.traits import Traits
+from recsys.ranking.variants import Variants, list_name
 from recsys.settings import Settings
 from recsys.training import stored_form
 from recsys.training.classes import Classes
@@ -34,6 +35,7 @@ class Trained:
     repeats: bool
     browsing: bool = False  # whether views and carts counted as likes
     with_guests: bool = False  # whether guests' sessions stood in for users
+    variants: Variants | None = None  # of an experiment
 
     tag = "run/1"
 
@@ -49,14 +51,16 @@ class Trained:
             type(self.blend) is Blend and all(type(flag) is bool for flag in flags),
             "the run is incomplete",
         )
-        demand(SERVED in self.blend.lists, "a list is missing")
+        demand(self.variants is None or type(self.variants) is Variants, "a variant is missing")
+        varied = map(list_name, self.variants.shares if self.variants else ())
+        demand(self.blend.lists.keys() >= {SERVED, *varied}, "a list is missing")
 
     @property
     def scale(self) -> Scale:
         return Scale(self.top, self.like_threshold)
 
 
-CORE = Trained, Blend, FittedInput, ListSpec, Traits
+CORE = Trained, Blend, FittedInput, ListSpec, Traits, Variants
 
 
 def to_bytes(trained: Trained, settings: Settings) -> bytes:

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recsys.compute.arrays import Ints
+from recsys.compute.arrays import Floats, Ints
 
 DESCRIPTION_READ = 2000  # characters, from its start
 TITLE_READ = 500
@@ -30,9 +30,16 @@ class Catalogue:
     prices: pd.Series  # NaN for none
     group_ids: pd.Series  # text; missing for none
     added: NDArray[np.int64]  # seconds since 1970; 0 if unknown
+    encodings: Floats | None = None  # of each item's text, by `content.encoder`
 
     def __len__(self) -> int:
         return len(self.titles)
+
+    @property
+    def says_anything(self) -> bool:
+        texts = (self.descriptions != "").any() or (self.brands != "").any()
+        numbers = self.prices.notna().any() or self.years.notna().any()
+        return bool(self.titled.any() or self.categories.nnz or texts or numbers)
 
     @classmethod
     def blank(cls) -> "Catalogue":
@@ -74,6 +81,7 @@ class Catalogue:
             self.prices.iloc[places],
             self.group_ids.iloc[places],
             self.added[places],
+            None if self.encodings is None else self.encodings[places],
         )
 
 

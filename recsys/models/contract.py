@@ -54,6 +54,8 @@ class Input:
     role: Literal["model", "signal", "baseline"] = "signal"
     needs: Callable[[Interactions], bool] = lambda ratings: True
     builds_on: str | None = None  # an input whose scorer this one gets as `start`
+    # Whether a run of one model has it too, to place items. Its `start` is the main item vectors.
+    places_items: bool = False
     personal: bool = True  # whether its scores depend on the user
     repels: bool = False  # whether a score below 0 counts against an item, and not as no opinion
     fashion: bool = False  # whether it follows the times, so that `blend.trending` scales it

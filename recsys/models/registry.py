@@ -21,6 +21,7 @@ FILES = (
     "recent_taste",
     "rated_together",
     "category",
+    "content",
     "own_items",
     "selling",
     "baskets",

@@ -8,6 +8,7 @@ import numpy as np
 from propcache import cached_property
 
 from recsys.compute.arrays import Floats
+from recsys.models.content import Content
 from recsys.models.contract import Reranker, Scorer
 from recsys.models.popular import ItemScores
 from recsys.models.reasons import REASONS
@@ -113,9 +114,13 @@ class Blend:
 
     @property
     def main_vectors(self) -> Floats | None:
-        """Those behind similar items, topics and reasons: `lfm`'s, or else the first model's."""
-        found = self.item_vectors.get("lfm", next(iter(self.item_vectors.values()), None))
-        return None if found is None else np.asarray(found, np.float32)
+        return main_vectors({name: self.inputs[name].scorer for name in self.models})
+
+    @property
+    def content(self) -> Content | None:
+        """What places items by what they are; None where the catalogue says nothing."""
+        scorer = getattr(self.inputs.get("content"), "scorer", None)
+        return scorer if isinstance(scorer, Content) else None
 
     @cached_property
     def closeness(self) -> Closeness | None:
@@ -126,6 +131,12 @@ class Blend:
 
     def with_list(self, name: str, spec: ListSpec) -> "Blend":
         return replace(self, lists={**self.lists, name: spec})
+
+
+def main_vectors(models: Mapping[str, Scorer]) -> Floats | None:
+    """The item vectors behind similar items, topics and reasons: `lfm`'s, or else the first."""
+    found = (getattr(models.get(name), "item_vectors", None) for name in ("lfm", *models))
+    return next((np.asarray(each, np.float32) for each in found if each is not None), None)
 
 
 def alone(name: str, scorer: Scorer, popular: ItemScores) -> Blend:

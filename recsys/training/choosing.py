@@ -34,7 +34,10 @@ def choose_inputs(settings: Settings, models: Mapping[str, Model] | None = None)
     chosen = {name: _as_input(model) for name, model in models.items()}
     joining = ("baseline", "signal") if len(chosen) > 1 else ("baseline",)
     return chosen | {
-        name: each for name, each in known.items() if each.role in joining or "again" in each.prior
+        name: each
+        for name, each in known.items()
+        if each.role in joining or each.places_items or "again" in each.prior
+        if name not in chosen
     }
 
 
@@ -79,6 +82,6 @@ def _check(models: Mapping[str, Model]) -> None:
         isinstance(model, type) or not hasattr(model, "fit") for model in models.values()
     ):
         raise BadSettings('Give models by name, as objects that have `fit`: {"lfm": Lfm()}.')
-    reserved = {BLEND, *(name for name, each in built_in().items() if each.role != "model")}
+    reserved = {BLEND, *(name for name, each in built_in().items() if each.role == "baseline")}
     if taken := sorted(models.keys() & reserved):
         raise BadSettings(f'The name "{taken[0]}" is taken. Give the model another.')

@@ -19,7 +19,7 @@ from recsys.models.contract import Input, Scorer, Tunable, Values
 from recsys.models.popular import ItemScores
 from recsys.models.reasons import REASONS
 from recsys.progress import stage
-from recsys.ranking.blend import AGAIN, BLEND, SERVED, Blend, FittedInput, ListSpec
+from recsys.ranking.blend import AGAIN, BLEND, SERVED, Blend, FittedInput, ListSpec, main_vectors
 from recsys.ranking.traits import Traits
 from recsys.settings import Settings
 from recsys.training.choosing import Chosen
@@ -85,7 +85,9 @@ def _rehearse(held: HoldOut, inputs: Chosen, settings: Settings, last: Choices) 
     if not 200 <= len(held.past) < len(held.ratings) or held.past.pairs.likes.nnz < 50:
         return Rehearsal(inputs)
     inputs, starts = _tuned(inputs, held, settings.repeats, last)
-    trial = _fit(inputs, held.past.pairs, starts)
+    blended = sum(each.role == "model" for each in inputs.values()) > 1
+    tried = {name: each for name, each in inputs.items() if blended or not each.places_items}
+    trial = _fit(tried, held.past.pairs, starts)
     with stage("Checking on held-out ratings"), using(THREADS):
         rehearsal = _judge(trial, inputs, held, settings)
     return replace(rehearsal, starts={name: trial.inputs[name].scorer for name in trial.models})
@@ -113,10 +115,11 @@ def _fit(inputs: Chosen, ratings: Interactions, starts: Starts) -> Blend:
         with stage(f"Fitting {name}"):
             scorers[name] = inputs[name].model.fit(ratings, starts.get(name))
     with stage("Fitting the small models"):
+        vectors = main_vectors(scorers)
         for name, each in inputs.items():
             base = next((s for n, s in scorers.items() if inputs[n].name == each.builds_on), None)
             if name not in models and each.needs(ratings) and (base or not each.builds_on):
-                scorers[name] = each.model.fit(ratings, base)
+                scorers[name] = each.model.fit(ratings, vectors if each.places_items else base)
         traits = Traits.of(ratings) if ratings.timed and len(models) > 1 else None
     fitted = {name: _fitted(name, inputs[name], scorer) for name, scorer in scorers.items()}
     return Blend(fitted, tuple(models), cast(ItemScores, scorers["popular"]), {}, traits)

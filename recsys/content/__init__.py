@@ -1,0 +1,1 @@
+"""What items are, as opposed to who had them: their words, and vectors learned from those."""

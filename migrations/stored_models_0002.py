@@ -93,6 +93,7 @@ class Description:
             popular=nightly["popular"],
             lists=self._mapping({"recommendations": served}),
             traits=traits,
+            groups=self._plain(None),
         )
         no = self._plain(False)
         run["variants"] = self._plain(None)
@@ -135,6 +136,7 @@ class Description:
         return self._object(
             "list/1",
             among=self._plain(None),
+            max_per_group=self._plain(None),
             weights=weights,
             rerankers=self._add("tuple", []),
             shifts=self._mapping(shifts),

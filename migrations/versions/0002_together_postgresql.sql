@@ -47,6 +47,10 @@ DECLARE
     caller text := coalesce(nullif(current_setting('role'), 'none'), session_user);
     live integer := (SELECT live_run_id FROM recsys_state);
     stored_id ratings.user_id%TYPE := recommend_for_items.user_id;
+    wanted integer := least(greatest(n, 0), 100000000);
+    most integer := (SELECT (settings ->> 'max_per_group')::integer FROM run_records WHERE run_id = live);
+    -- The items among which groups are spread.
+    depth integer := CASE WHEN most > 0 THEN 3 * wanted + 10 ELSE wanted END;
 BEGIN
     IF NOT has_table_privilege(caller, 'recommendations', 'SELECT') THEN
         RAISE insufficient_privilege USING MESSAGE = 'permission denied for view recommendations';
@@ -90,16 +94,13 @@ BEGIN
               WHERE user_id = stored_id AND item_id = entry.item_id OFFSET 0
           ))
         ORDER BY score DESC, item_id
-        LIMIT greatest(n, 0)
-    ), explained AS (
-        SELECT DISTINCT ON (item_id) 0 AS position, item_id, best.score, reason,
-               CASE WHEN NOT EXISTS (
-                   SELECT FROM blocked_items WHERE item_id = votes.because_item_id OFFSET 0
-               ) THEN because_item_id END AS because_item_id
-        FROM best JOIN votes USING (item_id)
-        ORDER BY item_id, votes.score DESC
+        LIMIT depth
+    ), grouped AS (
+        SELECT 0 AS position, item_id, score,
+               (SELECT group_key FROM run_items WHERE run_id = live AND item_id = best.item_id)
+        FROM best
     ), more AS (
-        SELECT position, item_id, 0, 'popular'::text
+        SELECT position, item_id, 0, group_key
         FROM run_items AS entry
         WHERE run_id = live
           AND item_id NOT IN (SELECT item_id FROM best UNION ALL SELECT item_id FROM given)
@@ -109,10 +110,26 @@ BEGIN
               WHERE user_id = stored_id AND item_id = entry.item_id OFFSET 0
           ))
         ORDER BY position
-        LIMIT greatest(n, 0) - (SELECT count(*) FROM best)
+        LIMIT (
+            SELECT CASE WHEN count(*) - count(group_key) + count(DISTINCT group_key) >= wanted THEN 0
+                        WHEN most > 0 THEN 2 * depth - count(*)
+                        ELSE wanted - count(*) END
+            FROM grouped
+        )
+    ), pool AS (
+        SELECT row_number() OVER (ORDER BY position, score DESC, item_id) AS place, *
+        FROM (SELECT * FROM grouped UNION ALL SELECT * FROM more) AS entries
+    ), shown AS (
+        SELECT rank, item_id, min(score) OVER (ORDER BY rank) AS score
+        FROM unnest(recsys_spread(ARRAY(SELECT group_key FROM pool ORDER BY place), most, wanted))
+             WITH ORDINALITY AS spread (place, rank)
+        JOIN pool USING (place)
     )
-    SELECT stored_id, row_number() OVER (ORDER BY position, score DESC, item_id)::integer,
-           item_id, score::real, reason, because_item_id
-    FROM (SELECT * FROM explained UNION ALL SELECT *, NULL FROM more) AS entries
-    ORDER BY 2;
+    SELECT DISTINCT ON (rank) stored_id, rank::integer, item_id, shown.score::real,
+           coalesce(reason, 'popular'),
+           CASE WHEN NOT EXISTS (
+               SELECT FROM blocked_items WHERE item_id = votes.because_item_id OFFSET 0
+           ) THEN because_item_id END
+    FROM shown LEFT JOIN votes USING (item_id)
+    ORDER BY rank, votes.score DESC;
 END $$;

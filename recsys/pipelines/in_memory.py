@@ -20,6 +20,7 @@ from recsys.ranking.lists import Lists
 from recsys.ranking.recommending import Recommendations, recommend
 from recsys.ranking.request import Exclusions, Request
 from recsys.ranking.similar_items import similar_items
+from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM
 from recsys.sessions.learning import FittedLinks, fit_links
 from recsys.sessions.suggesting import suggest
@@ -102,7 +103,7 @@ class Recommender:
             best = suggest(
                 given[given >= 0], _length(n), self.links.links if self.links else None,
                 lambda some: self._similar(some, self.settings.similar_n, exclusions.blocked),
-                own, blend.popular.index, barred,
+                own, self._popular(exclusions.blocked), barred, blend.groups,
             )  # fmt: skip
         best.because[exclusions.blocked[best.because]] = NO_ITEM
         return self._frame("user_id", pd.Index([user]), best, "item_id")
@@ -112,7 +113,8 @@ class Recommender:
         places, columns = self._known(items), ["item_id", "rank", "other_item_id", "score"]
         if self.links is None:
             return pd.DataFrame(columns=columns)
-        best = Lists.of(best_together(self.links.together, places, _length(n)), "together")
+        groups = self.fitted.blend.groups
+        best = Lists.of(best_together(self.links.together, places, _length(n), groups), "together")
         return self._frame("item_id", self.ratings.items[places], best, "other_item_id")[columns]
 
     def similar_items(self, items: Iterable[Any], n: int = 10) -> pd.DataFrame:
@@ -166,7 +168,7 @@ class Recommender:
         if model not in (None, blend.name, *blend.models):
             raise UnknownId(f"No model {model!r} was fitted. There are: {', '.join(blend.models)}.")
         if model is not None and model != blend.name:
-            blend = blend.with_list(SERVED, ListSpec({model: 1.0}))
+            blend = blend.with_list(SERVED, ListSpec({model: 1.0}, max_per_group=0))
         barred = history.items[self._places(blocked)]
         request = Request(
             history, Exclusions.of(history.items, barred, None, self.settings.repeats)
@@ -189,7 +191,15 @@ class Recommender:
     def _similar(self, places: Ints, n: int, blocked: Flags) -> Lists:
         blend, likes = self.fitted.blend, self.ratings.with_guests.pairs.like_counts
         catalogue, popular = self.ratings.catalogue, blend.popular.index
-        return similar_items(blend.main_vectors, likes, catalogue, popular, blocked, n, places)[0]
+        depth = max(n, self.settings.similar_n + SPARE)  # the same candidates as in a run
+        near, _ = similar_items(
+            blend.main_vectors, likes, catalogue, popular, blocked, depth, places, blend.groups
+        )
+        return near.first(n)
+
+    def _popular(self, blocked: Flags) -> Shared:
+        groups, popular = self.fitted.blend.groups, self.fitted.blend.popular.index
+        return groups.popular(popular, blocked) if groups else popular
 
     def _known(self, items: Iterable[Any]) -> Ints:
         ids = _as_ids(items)

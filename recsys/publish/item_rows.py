@@ -11,6 +11,7 @@ from recsys.dataset.columns import ids_of, list_columns, vector_column
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import PublishesItems
 from recsys.ranking.by_category import popular_by_category
+from recsys.ranking.groups import Groups
 from recsys.ranking.lists import Lists
 from recsys.ranking.similar_items import similar_items
 from recsys.ranking.topics import NO_TOPIC, find_topics
@@ -24,7 +25,14 @@ def near_items(
     """Those similar to `items`, or to each, and the recall of the search."""
     vectors, popular = trained.blend.main_vectors, trained.blend.popular.index
     return similar_items(
-        vectors, likes, catalogue, popular, blocked, trained.similar_n + SPARE, items
+        vectors,
+        likes,
+        catalogue,
+        popular,
+        blocked,
+        trained.similar_n + SPARE,
+        items,
+        trained.blend.groups,
     )
 
 
@@ -37,7 +45,9 @@ def similar_rows(owners: pa.Array, near: Lists, ids: pa.Array) -> pa.Table:
 
 def category_rows(trained: Trained, catalogue: Catalogue, blocked: Flags) -> pa.Table:
     scores = trained.blend.popular.index.scores
-    best = popular_by_category(catalogue, scores, blocked, trained.top_n + SPARE)
+    best = popular_by_category(
+        catalogue, scores, blocked, trained.top_n + SPARE, trained.blend.groups
+    )
     rows, places = np.nonzero(best.items != NO_ITEM)
     columns = {
         "category": pa.array(catalogue.category_names[rows].tolist(), pa.string()),
@@ -81,6 +91,8 @@ def item_rows(
         pa.table({"topic_id": np.arange(len(sizes)) + 1, "label": labels, "size": sizes}),
     )
 
+    groups = blend.groups or Groups(np.zeros(len(ids), np.int64), 0)
+    popular = groups.popular(popular, trained.blocked)
     columns = {
         "item_id": ids,
         "position": np.argsort(popular.order) + 1,
@@ -90,5 +102,6 @@ def item_rows(
         "average": pa.array(ratings.averages(), from_pandas=True),
         "times_recommended": shown,
         "topic_id": pa.array(topics.of_items, mask=topics.of_items == NO_TOPIC),
+        "group_key": pa.array(groups.keys, mask=groups.keys == 0),
     }
     yield "run_items", pa.table(columns)

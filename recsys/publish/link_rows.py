@@ -7,17 +7,18 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from recsys.compute.arrays import Flags
+from recsys.ranking.groups import Groups
 from recsys.sessions.learning import FittedLinks
 from recsys.sessions.together import first_of
 
 
 def link_rows(
-    fitted: FittedLinks, ids: pa.Array, blocked: Flags, n: int
+    fitted: FittedLinks, ids: pa.Array, blocked: Flags, n: int, groups: Groups | None
 ) -> Iterator[tuple[str, pa.Table]]:
     """`ids` are those of all items, and each gets n that are bought together with it."""
     links = fitted.links
     yield "run_cart_links", _lists(links.links, ids)
-    yield "run_bought_together", _lists(first_of(fitted.together, blocked, n), ids)
+    yield "run_bought_together", _lists(first_of(fitted.together, blocked, n, groups), ids)
     weights = links.weights()
     yield "run_cart_weights", pa.table({"steps_back": np.arange(len(weights)), "weight": weights})
 

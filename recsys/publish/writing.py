@@ -42,7 +42,7 @@ def write_results(
         tables = item_rows(trained, pairs, near, summary.shown, store.settings.topics)
         if links:
             ids, n = ids_of(ratings.items), trained.similar_n + SPARE
-            tables = chain(tables, link_rows(links, ids, trained.blocked, n))
+            tables = chain(tables, link_rows(links, ids, trained.blocked, n, trained.blend.groups))
         blocks = (
             [(name, table[block])]
             for name, table in tables

@@ -13,8 +13,10 @@ from recsys.models.contract import Reranker, Scorer
 from recsys.models.popular import ItemScores
 from recsys.models.reasons import REASONS
 from recsys.models.validation import check_number, demand
+from recsys.ranking.groups import Groups
 from recsys.ranking.traits import TRAITS, Traits
 from recsys.search.closeness import Closeness
+from recsys.search.shared import Shared
 
 BLEND = "blend"
 SERVED = "recommendations"  # the name of the list that fills that view
@@ -59,11 +61,13 @@ class ListSpec:
     shifts: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     # An input whose best items are the only candidates, also those that the user has had.
     among: str | None = None
+    max_per_group: int | None = None  # in place of that of the blend's groups
 
     tag = "list/1"
 
     def check(self, items: int) -> None:
         demand(self.among is None or self.among in self.weights, "a list lacks its candidates")
+        check_number(self.max_per_group or 0, 0, 10, whole=True)
         demand(self.shifts.keys() <= set(TRAITS), "a trait is unknown")
         for weights in (self.weights, *self.shifts.values()):
             demand(weights.keys() == self.weights.keys(), "a weight is missing")
@@ -84,6 +88,7 @@ class Blend:
     popular: ItemScores  # fills short lists
     lists: Mapping[str, ListSpec]
     traits: Traits | None = None  # only where there are times
+    groups: Groups | None = None  # once the inputs are fitted
 
     tag = "blend/1"
 
@@ -92,6 +97,7 @@ class Blend:
         named = all(type(n) is str and type(each) is FittedInput for n, each in inputs.items())
         demand(named and type(self.popular) is ItemScores, "an input is missing")
         demand(type(inputs["popular"].scorer) is ItemScores, "the counts of likes are missing")
+        demand(self.groups is None or type(self.groups) is Groups, "the groups are missing")
         distinct = type(self.models) is tuple and len(set(self.models)) == len(self.models) > 0
         demand(distinct and inputs.keys() >= set(self.models), "a model is missing")
         for spec in self.lists.values():
@@ -128,6 +134,11 @@ class Blend:
         if vectors is None or counts is None:
             return None
         return Closeness(vectors, cast(ItemScores, counts.scorer).scores)
+
+    @cached_property
+    def filler(self) -> Shared | None:
+        """For the lists that a few groups would fill."""
+        return self.groups.filler(self.popular.index) if self.groups else None
 
     def with_list(self, name: str, spec: ListSpec) -> "Blend":
         return replace(self, lists={**self.lists, name: spec})

@@ -86,6 +86,20 @@ class Recommendations:
         spec = self.blend.lists[name]
         if spec.among != self._among:
             return self.for_list(spec).served(name)
+        lists = self._best(spec)
+        if spec.among or self.blend.groups is None:
+            return lists
+
+        def deeper(rows: Ints, n: int) -> Lists:
+            given = None if self._given is None else self._given[rows]
+            request = Request(self._request.history.rows(rows), self._request.exclusions, given)
+            return Recommendations(self.blend, request, n)._best(spec)
+
+        groups = self.blend.groups.limited_to(spec.max_per_group)
+        filler = self.blend.filler if groups.matter and self._given is None else None
+        return groups.varied(lists, deeper, filler, self._excluded)
+
+    def _best(self, spec: ListSpec) -> Lists:
         if len(spec.weights) == 1 and not spec.rerankers and self._given is None:
             (sole,) = spec.weights
             return self.of(sole, self.n, explained=True)

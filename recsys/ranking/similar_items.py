@@ -8,6 +8,7 @@ from recsys.compute.blocks import map_blocks, row_blocks
 from recsys.dataset.catalogue import Catalogue
 from recsys.models.reasons import REASONS
 from recsys.ranking.by_category import TRACE, popular_by_category
+from recsys.ranking.groups import Groups
 from recsys.ranking.lists import Lists
 from recsys.search.approximate import Cells
 from recsys.search.dots import Dots
@@ -28,6 +29,7 @@ def similar_items(
     blocked: Flags,
     n: int,
     items: Ints | None = None,
+    groups: Groups | None = None,
 ) -> tuple[Lists, float]:
     """For `items`, or all. By cosine, discounted by support; then the popular items of the
     item's categories; then those of all. Only a cosine has a score above 0.
@@ -45,8 +47,16 @@ def similar_items(
         by_taste = Cells(exact, directions[placed], n)
     by_category = Sums(_category_favourites(catalogue, popular, blocked, 5 * n))
 
-    def nearest(block: slice) -> Lists:
+    filler = groups.filler(popular) if groups and groups.matter else None
+
+    def varied(block: slice) -> Lists:
         rows = wanted[block]
+        lists, own = nearest(rows, n), _excluding(rows[:, None], blocked)
+        if groups is None:
+            return lists
+        return groups.varied(lists, lambda some, more: nearest(rows[some], more), filler, own)
+
+    def nearest(rows: Ints, n: int) -> Lists:
         own = rows[:, None]
         lists = Lists.of(by_taste.best(directions[rows], _excluding(own, blocked), n), "taste")
         empty = lists.items == NO_ITEM
@@ -61,7 +71,7 @@ def similar_items(
 
     parts = [
         vars(part).values()
-        for part in map_blocks(nearest, row_blocks(len(wanted), 1024) or [slice(0)])
+        for part in map_blocks(varied, row_blocks(len(wanted), 1024) or [slice(0)])
     ]
     return Lists(*map(np.vstack, zip(*parts, strict=True))), getattr(by_taste, "recall", 1.0)
 

@@ -8,9 +8,10 @@ from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist
 
 
 class Shared:
-    def __init__(self, scores: Floats) -> None:
+    def __init__(self, scores: Floats, order: Ints | None = None) -> None:
+        """The scores must not rise along `order`."""
         self.scores, self.width = scores, len(scores)
-        self.order = np.argsort(-scores, kind="stable").astype(np.int32)
+        self.order = np.argsort(-scores, kind="stable").astype(np.int32) if order is None else order
 
     def best(self, query: object, excluded: Excluded, n: int) -> Shortlist:
         best = Shortlist.empty(excluded.users, n)

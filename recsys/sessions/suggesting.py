@@ -7,10 +7,13 @@ import pandas as pd
 
 from recsys.compute.arrays import Flags, Ints
 from recsys.models.reasons import REASONS
+from recsys.ranking.groups import Groups
 from recsys.ranking.lists import Lists
 from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist
 from recsys.sessions.links import MOST_GIVEN, Links
+
+POOL, POOL_MORE = 3, 10  # for each place and in all: the items among which groups are spread
 
 
 def suggest(
@@ -21,22 +24,25 @@ def suggest(
     own: Lists | None,
     popular: Shared,
     barred: Flags,
+    groups: Groups | None = None,
 ) -> Lists:
     """One list, for known items, oldest first, and the user who has the list `own`."""
     given, barred = pd.unique(given[::-1]), barred.copy()
     barred[given] = True
-    lists = Lists.of(Shortlist.empty(1, n), "popular")
+    varied = groups if groups and groups.matter else None
+    depth = POOL * n + POOL_MORE if varied else n
+    lists = Lists.of(Shortlist.empty(1, 2 * depth if varied else n), "popular")
     if parts := [*_votes(given[:MOST_GIVEN], links, similar_to, own)]:
         votes = pd.concat(parts).sort_values("score", ascending=False, kind="stable")
         votes = votes[(votes["item"] != NO_ITEM) & ~barred[votes["item"]]]
         ways = {"score": "sum", "taste": "sum", "reason": "first", "because": "first"}
         best = votes.groupby("item", as_index=False).agg(ways)
         best["score"] *= 1 + best.pop("taste")
-        best = best.sort_values("score", ascending=False, kind="stable")[:n]
+        best = best.sort_values("score", ascending=False, kind="stable")[:depth]
         for part, column in zip(vars(lists).values(), best, strict=True):
             part[0, : len(best)] = best[column]
     popular.top_up(lists.items, Excluded.only(barred, 1))
-    return lists
+    return varied.first(lists, n)[0] if varied else lists
 
 
 def _votes(

@@ -4,12 +4,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from recsys.compute.arrays import Flags, Floats, Ints
-from recsys.compute.blocks import each_block, entry_blocks
+from recsys.compute.blocks import each_block, entry_blocks, row_blocks
 from recsys.compute.kernels import kernel
 from recsys.dataset.sessions import Sessions
-from recsys.search.shortlist import Excluded, Shortlist
+from recsys.ranking.alike_titles import Keys
+from recsys.ranking.groups import Groups
+from recsys.ranking.spreading import PADDING, UNSEEN, spread
+from recsys.search.shortlist import Shortlist
 from recsys.search.sparse_products import largest
-from recsys.search.sums import Rows, Sums, rows_of
+from recsys.search.sums import Rows, rows_of
 
 LIFT, DEVIATIONS = 1.25, 1.5  # by which a pair's count must exceed that of chance
 
@@ -35,21 +38,39 @@ def borne_out(links: sp.csr_array, sessions: Sessions) -> sp.csr_array:
     return together
 
 
-def best_together(together: sp.csr_array, items: Ints, n: int) -> Shortlist:
-    rows = sp.eye_array(together.shape[0], dtype=np.float32, format="csr")[items]
-    return Sums(together).best(
-        rows, Excluded.only(np.zeros(together.shape[1], bool), len(items)), n
-    )
+def best_together(together: sp.csr_array, items: Ints, n: int, groups: Groups | None) -> Shortlist:
+    first = first_of(together[items], np.zeros(together.shape[1], bool), n, groups)
+    best, listed = Shortlist.empty(len(items), n), np.arange(n) < np.diff(first.indptr)[:, None]
+    best.items[listed], best.scores[listed] = first.indices, first.data
+    return best
 
 
-def first_of(together: sp.csr_array, blocked: Flags, n: int) -> sp.csr_array:
+def first_of(together: sp.csr_array, blocked: Flags, n: int, groups: Groups | None) -> sp.csr_array:
     """Each item's best n that are not blocked, and the blocked among them, which may come back."""
-    ordered = largest(together, max(1, np.diff(together.indptr).max()))
+    ordered = largest(together, np.diff(together.indptr).max(initial=1))
+    if groups and groups.matter:
+        _vary(ordered, np.where(blocked, UNSEEN, groups.keys), groups.most)
     passed = np.concatenate([[0], np.cumsum(~blocked[ordered.indices])])
     before = passed[:-1] - np.repeat(passed[ordered.indptr[:-1]], np.diff(ordered.indptr))
     ordered.data[before >= n] = 0
     ordered.eliminate_zeros()
     return ordered
+
+
+def _vary(ordered: sp.csr_array, keys: Keys, most: int) -> None:
+    """In place. No other item can stand in, so a row ends where only surplus items are left."""
+    sizes = np.diff(ordered.indptr)
+    places = np.arange(sizes.max(initial=1))
+    for block in row_blocks(len(sizes), 4096):
+        real, starts = places < sizes[block, None], ordered.indptr[:-1][block, None]
+        own = slice(starts[0, 0], starts[0, 0] + real.sum())
+        listed = np.full(real.shape, PADDING)
+        listed[real] = keys[ordered.indices[own]]
+        order, kept = spread(listed, most, len(places))
+        scores = np.zeros(real.shape, np.float32)
+        scores[real] = ordered.data[(starts + order)[real]]
+        ordered.indices[own] = ordered.indices[(starts + order)[real]]
+        ordered.data[own] = (np.minimum.accumulate(scores, axis=1) * (places < kept[:, None]))[real]
 
 
 @kernel

@@ -14,6 +14,7 @@ from recsys.errors import BadModel
 from recsys.models.contract import HoldsUsers
 from recsys.models.validation import LARGEST, check_array, check_ids, check_number, demand
 from recsys.ranking.blend import SERVED, Blend, FittedInput, ListSpec
+from recsys.ranking.groups import Groups
 from recsys.ranking.traits import Traits
 from recsys.ranking.variants import Variants, list_name
 from recsys.settings import Settings
@@ -60,7 +61,7 @@ class Trained:
         return Scale(self.top, self.like_threshold)
 
 
-CORE = Trained, Blend, FittedInput, ListSpec, Traits, Variants
+CORE = Trained, Blend, FittedInput, ListSpec, Traits, Variants, Groups
 
 
 def to_bytes(trained: Trained, settings: Settings) -> bytes:

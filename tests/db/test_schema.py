@@ -38,6 +38,7 @@ SINCE_THE_FIRST_RELEASE = {
     "events": "user_id item_id kind happened_at session_id quantity value event_id source",
     "buy_again": "user_id rank item_id score",
     "bought_together": "item_id rank other_item_id score",
+    "item_groups": "item_id group_key max_per_group",
     "cart_links": "item_id other_item_id score",
     "cart_weights": "steps_back weight",
 }

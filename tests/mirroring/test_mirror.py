@@ -171,7 +171,9 @@ def test_items_categories_and_blocked_items_are_mirrored_beside_our_own(shop):
         '[source.blocked]\ntable = "products"\nwhere = "sold_out -- a comment"',
     )
     shop.load()
-    assert shop.site.sql("SELECT item_id, title, year FROM items WHERE item_id = 'a'") == [("a", "Ant (1998)", 1998)]
+    assert shop.site.sql("SELECT item_id, title, year FROM items WHERE item_id = 'a'") == [
+        ("a", "Ant (1998)", 1998)
+    ]
     assert shop.site.column("SELECT item_id FROM blocked_items") == ["a"]
     shop.site.sql("INSERT INTO items (item_id, title) VALUES ('z', 'Ours')")
     shop.site.sql("INSERT INTO item_categories VALUES ('b', 'Ours')")

@@ -9,6 +9,7 @@ from scipy.cluster.vq import kmeans2
 from recsys.compute.arrays import Flags, Floats, Ints, unit
 from recsys.dataset.catalogue import Catalogue
 from recsys.ranking.similar_items import FEWEST_LIKES
+from recsys.ranking.topic_labels import topic_labels
 
 NO_TOPIC = 0
 MOST_LEARNED_FROM = 3000  # the most liked items
@@ -33,12 +34,9 @@ def find_topics(
     clusters = _cluster(unit(vectors[items]), min(most, int(np.sqrt(len(items) / 2)) or 1))
     weights = np.bincount(clusters, likes[items])
     members = [items[clusters == c] for c in np.argsort(-weights) if weights[c]]
-    labels: list[str] = []
     for topic, own in enumerate(members, 1):
         of_items[own] = topic
-        label = _label(own, items, likes, catalogue, blocked)
-        labels.append(f"{label} ({topic})".lstrip() if label in ("", *labels) else label)
-    return Topics(of_items, labels)
+    return Topics(of_items, topic_labels([own[~blocked[own]] for own in members], likes, catalogue))
 
 
 def _cluster(directions: Floats, count: int) -> Ints:
@@ -48,21 +46,3 @@ def _cluster(directions: Floats, count: int) -> Ints:
         centres, _ = kmeans2(sample, count, iter=15, minit="++", rng=0)
     nearest: Ints = (directions @ unit(centres).T).argmax(axis=1)
     return nearest
-
-
-def _label(own: Ints, everything: Ints, likes: Ints, catalogue: Catalogue, blocked: Flags) -> str:
-    """The categories and decade that set a topic apart, then its two best-known titles."""
-
-    def shares(items: Ints) -> Floats:
-        weighted: Floats = likes[items] @ catalogue.categories[items] / likes[items].sum()
-        return weighted
-
-    inside = shares(own)
-    surplus = np.where(inside >= 0.25, inside - shares(everything), 0)
-    telling = [c for c in np.argsort(-surplus, kind="stable")[:2] if surplus[c] >= 0.1]
-    traits = [" & ".join(catalogue.category_names[telling])]
-    decades = (catalogue.years.iloc[own[:50]] // 10 * 10).value_counts(normalize=True)
-    if len(decades) and decades.iloc[0] >= 0.6:
-        traits.append(f"{decades.index[0]:.0f}s")
-    titles = "; ".join(catalogue.titles.iloc[own[~blocked[own]][:2]])
-    return ": ".join(filter(None, [", ".join(filter(None, traits)), titles]))

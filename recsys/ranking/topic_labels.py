@@ -1,0 +1,153 @@
+"""Labels for topics: a few terms that set each apart, short enough to head a shelf."""
+
+import re
+import string
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import log
+
+from recsys.compute.arrays import Ints
+from recsys.dataset.catalogue import Catalogue
+from recsys.ranking.alike_titles import FILLERS
+
+READ = 100  # of a topic's most liked items
+LONGEST = 45  # characters, unless a title is needed to tell two labels apart
+FEWEST = 3  # items that have a term
+# The share of a topic that must have a term of each kind, and what the kind counts.
+KINDS = {
+    "category": (0.12, 1.3),
+    "years": (0.55, 0.8),
+    "brand": (0.2, 1.0),
+    "tag": (0.08, 1.0),
+    "word": (0.08, 0.8),
+}
+LIFT = 1.3  # by which that share must exceed the term's share of all topics
+WEAKEST = 0.35  # of the best term's score, for a further one
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+")
+
+Term = tuple[str, str]  # a kind, and the words in lower case
+
+
+@dataclass(frozen=True)
+class _Trait:
+    kind: str
+    text: str
+    score: float
+    holders: frozenset[int]
+
+
+def topic_labels(members: Sequence[Ints], likes: Ints, catalogue: Catalogue) -> list[str]:
+    """All distinct. `members` are each topic's items that may be shown, most liked first."""
+    spellings: dict[Term, str] = {}
+    holders = [_holders(catalogue.rows(own[:READ]), spellings) for own in members]
+    shares = []
+    for own, held in zip(members, holders, strict=True):
+        weights = (likes[own[:READ]] ** 0.5).tolist()
+        total = sum(weights)
+        shares.append({t: sum(weights[k] for k in rows) / total for t, rows in held.items()})
+    usual = Counter[Term]()
+    for own_shares in shares:
+        usual.update(own_shares)
+
+    def traits(topic: int) -> Iterator[_Trait]:
+        for term, share in shares[topic].items():
+            (least, worth), rows = KINDS[term[0]], holders[topic][term]
+            lift = share * len(members) / usual[term] if len(members) > 1 else 2
+            if share >= least and lift >= LIFT and len(rows) >= min(FEWEST, len(members[topic])):
+                phrase = 1.25 if term[0] == "word" and " " in term[1] else 1
+                score = worth * phrase * share * log(lift)
+                yield _Trait(term[0], spellings[term], score, frozenset(rows))
+
+    chosen = [_choose(list(traits(topic))) for topic in range(len(members))]
+    labels: list[str] = []
+    for topic, own in enumerate(members):
+        title = next(iter(catalogue.titles.iloc[own[:1]][catalogue.titled[own[:1]]]), "")
+        label, taken = _worded(chosen[topic]), {"", *(other.casefold() for other in labels)}
+        titled = ": ".join(filter(None, [label, _short(title)]))
+        ways = label, titled, f"{titled or 'Topic'} {topic + 1}"
+        labels.append(next((way for way in ways if way.casefold() not in taken), ways[-1]))
+    return labels
+
+
+def _holders(rows: Catalogue, spellings: dict[Term, str]) -> dict[Term, set[int]]:
+    """The rows that have each term. It notes how each term was first written."""
+    holders, matrix = defaultdict[Term, set[int]](set), rows.categories
+    names = rows.category_names[matrix.indices].tolist()
+    columns = rows.titles.where(rows.titled, ""), rows.descriptions, rows.brands, rows.years
+    for row, details in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
+        for kind, text in _terms(names[matrix.indptr[row] : matrix.indptr[row + 1]], *details):
+            spellings.setdefault(term := (kind, text.casefold()), text)
+            holders[term].add(row)
+    return holders
+
+
+def _terms(
+    categories: list[str], title: str, description: str, brand: str, year: float
+) -> Iterator[tuple[str, str]]:
+    for path in categories:
+        yield from (("category", level.strip()) for level in path.split(" > "))
+    if year >= 1000:
+        decade = int(year) // 10 * 10
+        yield "years", f"{decade}s"
+        yield from (("years", f"{first}s–{first + 10}s") for first in (decade - 10, decade))
+    if not brand.isdecimal() and brand:
+        yield "brand", brand
+    yield from (("word", words) for words in _phrases(re.sub(r"\(.*?\)|\[.*?\]", ",", title)))
+    for part in re.split(r"[,;\n|]", description[:400]):  # Short parts are a list of tags.
+        if part.strip() and len(part.split()) <= 3 and part.strip()[0].isalpha():
+            yield "tag", part.strip()
+        else:
+            yield from (("word", words) for words in _phrases(part))
+
+
+def _phrases(text: str) -> Iterator[str]:
+    """Words and pairs of words; runs of characters in a script without spaces."""
+    for run in _UNSPACED.findall(text):
+        yield from (run[at : at + n] for n in (4, 3, 2) for at in range(len(run) - n + 1))
+    before = ""
+    for word in re.findall(r"[^\s.,:;!?/&()\"]+|\S", _UNSPACED.sub(",", text)):
+        if len(word) < 3 or not word[0].isalpha() or word.casefold() in FILLERS:
+            before = ""
+            continue
+        yield from (word, f"{before} {word}") if before else (word,)
+        before = word
+
+
+def _choose(traits: list[_Trait]) -> list[_Trait]:
+    """The best few that fit. One that repeats a word, or covers the same items, adds nothing."""
+    chosen: list[_Trait] = []
+    for trait in sorted(traits, key=lambda trait: (-trait.score, -len(trait.text))):
+        named = [other for other in chosen if other.kind != "years"]
+        if trait.kind == "years":
+            is_new = len(named) == len(chosen)
+        else:
+            strong = not named or trait.score >= WEAKEST * named[0].score
+            is_new = strong and len(named) < 3 and not any(_echoes(trait, t) for t in named)
+        if is_new and len(_worded([*chosen, trait])) <= LONGEST:
+            chosen.append(trait)
+    return chosen
+
+
+def _echoes(trait: _Trait, other: _Trait) -> bool:
+    words, others = (
+        {word[:5] for word in t.text.casefold().split()} - {"&"} for t in (trait, other)
+    )
+    inside = len(trait.holders & other.holders) / min(len(trait.holders), len(other.holders))
+    return bool(words & others) or inside > (0.9 if trait.kind == other.kind == "category" else 0.7)
+
+
+def _worded(traits: list[_Trait]) -> str:
+    """Such as "1990s Action, Thriller & Crime"."""
+    years = [trait.text for trait in traits if trait.kind == "years"]
+    names = [_capitalised(trait.text) for trait in traits if trait.kind != "years"]
+    last = ", " if any(" & " in name for name in names) else " & "
+    return " ".join([*years, last.join(filter(None, [", ".join(names[:-1]), *names[-1:]]))]).strip()
+
+
+def _capitalised(text: str) -> str:
+    return string.capwords(text) if text.islower() or (text.isupper() and len(text) > 4) else text
+
+
+def _short(title: str) -> str:
+    return title if len(title) <= LONGEST else title[:LONGEST].rsplit(" ", 1)[0] + "…"

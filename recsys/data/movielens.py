@@ -6,19 +6,22 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.cells import listed
 from recsys.data.delimited import delimited_input
-from recsys.data.parts import Input, Part
+from recsys.data.items import LONGEST_DESCRIPTION
+from recsys.data.parts import Input, Part, gather
 from recsys.data.reading import Read, read_items, read_ratings
-from recsys.data.roles import ITEMS
-from recsys.data.unpacking import File, opened
+from recsys.data.roles import DESCRIPTION, ITEM, ITEMS, USER
+from recsys.data.unpacking import MAX_LINE, File, opened
 from recsys.errors import BadData
 from recsys.settings.files import FileSettings
 
 # Each ratings file, with the movies file beside it.
 _EDITIONS = {"ratings.csv": "movies.csv", "ratings.dat": "movies.dat", "u.data": "u.item"}
+_TAGS = USER, ITEM, replace(DESCRIPTION, spellings=("tag",), required=True, placed=True)
 # The last 18 fields of u.item flag these, after a flag for "unknown".
 _GENRES_100K = (
     *("Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary"),
@@ -59,7 +62,35 @@ def _read(
         return ratings, None
     if beside.name == "u.item":
         return ratings, read_items(_movies_100k(open_file(movies)), FileSettings())
-    return ratings, read_items(open_file(movies), file.settings)
+    items = read_items(open_file(movies), file.settings)
+    if tags := next(
+        (name for name in names if name.lower() == str(beside.with_stem("tags"))), None
+    ):
+        items = _with_tags(items, open_file(tags))
+    return ratings, items
+
+
+def _with_tags(items: Read, file: File) -> Read:
+    """Each film's tags become its description, those of the most users first. Who gave them is
+    not kept."""
+    if "description" in items.taken or file.settings.description_column == "":
+        return items
+    if len(file.head(MAX_LINE).split()) < 2:  # only a header
+        return items
+    file = replace(file, settings=FileSettings(quoted=file.name.lower().endswith("csv")))
+    given = delimited_input(file.unpacked(), _TAGS)
+    cells, _ = gather(given, _TAGS, file.settings)
+    text = pc.utf8_trim_whitespace(pc.replace_substring(cells.text("description"), "\0", ""))
+    tags = pa.table({"item": cells.text("item_id"), "tag": text, "plain": pc.utf8_lower(text)})
+    tags = tags.filter(pc.field("tag") != "").group_by(["item", "plain"])
+    counted = tags.aggregate([("tag", "min"), ([], "count_all")])
+    ordered = counted.sort_by([("count_all", "descending"), ("plain", "ascending")])
+    lists = ordered.group_by("item", use_threads=False).aggregate([("tag_min", "list")])
+    texts = pc.binary_join(lists["tag_min_list"], ", ")
+    places = pc.index_in(items.rows["item_id"].cast(pa.string()), lists["item"])
+    descriptions = pc.utf8_slice_codeunits(texts, 0, LONGEST_DESCRIPTION).take(places)
+    taken = items.taken | {"description": f"tag, in {PurePosixPath(file.name).name}"}
+    return replace(items, rows=items.rows.append_column("description", descriptions), taken=taken)
 
 
 def _movies_100k(file: File) -> Input:

@@ -49,6 +49,22 @@ def test_every_edition_reads_alike_from_a_folder_and_a_zip(tmp_path, edition):
         ]
 
 
+@pytest.mark.parametrize(
+    "edition, name, header, mark",
+    [("latest", "tags.csv", "userId,movieId,tag,timestamp\n", ","), ("10M", "tags.dat", "", "::")],
+)
+def test_tags_become_the_description_with_the_commonest_first(
+    tmp_path, edition, name, header, mark
+):
+    rows = [(7, 20, "aliens"), (7, 20, "Time travel"), (8, 20, "time travel "), (8, 99, "lost")]
+    tags = header + "".join(mark.join(map(str, [*row, 1139045764])) + "\n" for row in rows)
+    folder = written(tmp_path / "ml", EDITIONS[edition] | {name: tags.encode()})
+    items = read_movielens(folder, FileSettings())[1].rows
+    assert items["description"].to_pylist() == ["Time travel, aliens"]
+    (folder / name).write_text(header)
+    assert "description" not in read_movielens(folder, FileSettings())[1].rows.column_names
+
+
 def test_movies_are_optional_and_padded_ids_are_text(tmp_path):
     folder = written(tmp_path / "tweets", {"ratings.dat": b"1::0104257::8::1364690142\n"})
     ratings, items = read_movielens(folder, FileSettings())

@@ -109,8 +109,8 @@ def prefetch(_: Any, array: Any, first: Any) -> Any:
 
 def _address(context: Any, builder: Any, kind: Any, given: Any, of: Any) -> Any:
     """Of the entry that the first two arguments name."""
-    if kind.dtype != numba.float32 or kind.layout != "C":
-        raise TypeError(f"Vector instructions need contiguous float32, not {kind}.")
+    if kind.dtype not in (numba.float32, numba.int32) or kind.layout != "C":
+        raise TypeError(f"Vector instructions need contiguous 32-bit numbers, not {kind}.")
     data = context.make_array(kind)(context, builder, given[0]).data
     return builder.bitcast(builder.gep(data, [given[1]]), of.as_pointer())
 

@@ -19,38 +19,49 @@ def calibrate(wishes: Rows, members: Rows, categories: int, items: Ints, scores:
     Each place goes to the best item, once it has gained PULL × wish² × the number of items that the
     list lacks so far for each of its categories. So a slight leaning hardly counts.
     """
-    gains, held = np.zeros(categories, np.float32), np.zeros(categories, np.float32)
-    totals, placed = np.empty(items.shape[1], np.float32), np.empty(items.shape[1], np.bool_)
+    slots, width = np.full(categories, -1, np.int32), items.shape[1]
+    totals, left = np.empty(width, np.float32), np.empty(width, np.float32)
     for user in range(len(items)):
-        wanted = wishes[1][wishes[0][user] : wishes[0][user + 1]]
+        first, stop = wishes[0][user], wishes[0][user + 1]
+        wanted, shares = wishes[1][first:stop], wishes[2][first:stop]
         if len(wanted) == 0:
             continue
-        placed[:], held[wanted], ceiling = scores[user] == -np.inf, 0, np.float32(np.inf)
+        slots[wanted] = np.arange(len(wanted))
+        within = np.zeros((len(wanted) + 1, width), np.float32)  # the last row is for the unwanted
+        held = np.zeros(len(wanted), np.float32)
+        for k, item in enumerate(items[user]):
+            left[k] = scores[user, k]  # −∞ once it is placed
+            for j in range(members[0][item], members[0][item + 1] if item >= 0 else 0):
+                within[slots[members[1][j]], k] = 1
+        slots[wanted], ceiling = -1, np.float32(np.inf)
         for place in range(PLACES + 1):
-            changed = place == 0
-            for k, category in enumerate(wanted):
-                wish = wishes[2][wishes[0][user] + k]
-                lacking = min(max(wish * (place + 1) - held[category], 0), MOST_LACKING)
+            for k in range(width):
+                totals[k] = left[k]
+            for slot, wish in enumerate(shares):
+                lacking = min(max(wish * (place + 1) - held[slot], 0), MOST_LACKING)
                 gain = np.float32(
                     PULL * wish * wish * lacking if wish > 0 else PUSH * max(wish, -1)
                 )
-                changed, gains[category] = changed or gain != gains[category], gain
-            best = -1
-            for k, item in enumerate(items[user]):
-                if not placed[k]:
-                    if changed:
-                        totals[k] = scores[user, k]
-                        for j in range(members[0][item], members[0][item + 1]):
-                            totals[k] += gains[members[1][j]]
-                    best = k if best < 0 or totals[k] > totals[best] else best
-            if best < 0:
+                for k in range(width):
+                    totals[k] += gain * within[slot, k]
+            best = _largest(totals)
+            if totals[best] == -np.inf:
                 break
             # Scores give the list its order, so each must be below the one before.
             excess = max(totals[best] - ceiling, np.float32(0))
-            for k in range(len(totals)) if place == PLACES else range(best, best + 1):
-                if not placed[k]:
+            for k in range(width) if place == PLACES else range(best, best + 1):
+                if left[k] > -np.inf:
                     scores[user, k] = totals[k] - excess
-            placed[best], ceiling = True, scores[user, best] - np.float32(1e-4)
-            for j in range(members[0][items[user, best]], members[0][items[user, best] + 1]):
-                held[members[1][j]] += 1
-        gains[wanted] = 0
+            left[best], ceiling = -np.inf, scores[user, best] - np.float32(1e-4)
+            for slot in range(len(wanted)):
+                held[slot] += within[slot, best]
+
+
+@kernel
+def _largest(values: Floats) -> int:
+    """`argmax`, through integers that rise with the floats, since only their maximum vectorises."""
+    bits, most = values.view(np.int32), np.int64(-(2**63))
+    for k in range(len(bits)):
+        rising = np.int64(bits[k] ^ (bits[k] >> 31 & 0x7FFFFFFF))
+        most = max(most, rising << 32 | len(bits) - 1 - k)
+    return int(len(bits) - 1 - (most & 0xFFFFFFFF))

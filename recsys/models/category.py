@@ -8,13 +8,14 @@ import numpy as np
 import scipy.sparse as sp
 from propcache import cached_property
 
-from recsys.compute.arrays import Floats, Ints, starts_of
+from recsys.compute.arrays import Flags, Floats, Ints, starts_of
+from recsys.compute.kernels import inlined, kernel
 from recsys.dataset.interactions import Interactions
 from recsys.models.calibration import calibrate
 from recsys.models.contract import Indexed, Input
 from recsys.models.validation import check_array, check_sparse
 from recsys.search.shortlist import NO_ITEM, Excluded
-from recsys.search.sums import Sums, rows_of
+from recsys.search.sums import Rows, Sums, rows_of
 
 FAVOURITES = 60  # of each category
 RECENT_RATINGS = 100
@@ -22,6 +23,7 @@ DOUBT = 0.75  # standard errors that are taken off a count
 OUTWEIGH = 5  # dislikes for each like
 SLIGHT = 0.15  # a smaller wish would hardly move an item
 HALF_LIFE = 30  # of a rating, in steps back from the user's last
+FADING = (0.5 ** (np.arange(RECENT_RATINGS) / HALF_LIFE)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,9 @@ class Categories(Indexed):
         """users × categories: the share of the user's likes that is surely in each, and below 0
         where dislikes far outweigh likes."""
         last = history.newest(RECENT_RATINGS)
-        weights = 0.5 ** (last.steps_back() / HALF_LIFE)
-        liked = last.matrix(weights * last.liked)
-        likes = liked @ self.members
-        dislikes = last.matrix(weights * (-last.warmth).clip(0)) @ self.members
-        # A fan of a category rates many of its items, and dislikes many.
-        mix = _surely(likes) - _surely((dislikes - OUTWEIGH * likes).maximum(0))
-        mix.data /= np.repeat(np.maximum(liked.sum(axis=1), 1), np.diff(mix.indptr))
-        return mix
+        entries = last.starts, last.columns, last.liked, last.warmth
+        parts = _mixes(*entries, rows_of(self.members), len(self.usual), FADING)
+        return sp.csr_array(parts, (len(last.users), len(self.usual)))
 
     def rescore(self, history: Interactions, items: Ints, scores: Floats, n: int) -> Floats:
         """A category that everybody likes says less about a user, and needs less help."""
@@ -65,8 +62,41 @@ class Categories(Indexed):
         return scores
 
 
-def _surely(counts: sp.csr_array) -> sp.csr_array:
-    return (counts - DOUBT * counts.sqrt()).maximum(0)
+@kernel
+def _mixes(
+    starts: Ints, columns: Ints, liked: Flags, warmth: Floats, members: Rows, categories: int,
+    fading: Floats,
+) -> tuple[Floats, Ints, Ints]:  # fmt: skip
+    """The parts of a sparse users × categories matrix."""
+    room = (members[0][columns + 1] - members[0][columns]).sum() + 1
+    shares, found = np.empty(room, np.float32), np.empty(room, np.int32)
+    edges, met_by = np.zeros(len(starts), np.int32), np.full(categories, -1, np.int32)
+    likes, dislikes, count = np.zeros(categories), np.zeros(categories), 0
+    for user in range(len(starts) - 1):
+        total, met = 0.0, count
+        for k in range(starts[user], starts[user + 1]):
+            weight = fading[starts[user + 1] - 1 - k]
+            total += weight * liked[k]
+            for j in range(members[0][columns[k]], members[0][columns[k] + 1]):
+                category = np.uint32(members[1][j])
+                found[met] = category
+                met += met_by[category] != user
+                met_by[category] = user
+                likes[category] += weight * liked[k]
+                dislikes[category] += weight * max(-warmth[k], 0)
+        for category in found[count:met]:
+            # A fan of a category rates many of its items, and dislikes many.
+            against = max(dislikes[category] - OUTWEIGH * likes[category], 0)
+            share = (_surely(likes[category]) - _surely(against)) / max(total, 1)
+            shares[count], found[count], likes[category], dislikes[category] = share, category, 0, 0
+            count += share != 0
+        edges[user + 1] = count
+    return shares[:count], found[:count], edges
+
+
+@inlined
+def _surely(count: float) -> float:
+    return float(max(count - DOUBT * np.sqrt(count), 0))
 
 
 class Category:

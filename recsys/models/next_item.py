@@ -10,6 +10,7 @@ from propcache import cached_property
 from recsys.compute.arrays import Floats, Ints, starts_of
 from recsys.compute.blocks import entry_blocks, map_blocks
 from recsys.compute.kernels import kernel
+from recsys.compute.simd import prefetch
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Input, Items, has_times
 from recsys.models.validation import check_number, check_sparse
@@ -20,6 +21,7 @@ CLOSENESS = (np.arange(1, 41) ** -0.7).astype(np.float32)
 BACKWARD = 0.5
 MOST_RATINGS = 3_000_000  # the newest
 MOST_LINKS = 2_500_000
+AHEAD = 4  # ratings of an item, whose surroundings are fetched while this one's are counted
 
 
 @dataclass(frozen=True)
@@ -102,23 +104,35 @@ def _link(
     targets = np.empty(len(sizes) * most, np.int32)
     strengths = np.empty(len(sizes) * most, np.float32)
     counts, met = np.zeros(len(arriving), np.float32), np.empty(len(arriving) + 1, np.int32)
-    kept = 0
+    met_by, kept = np.full(len(arriving), -1, np.int32), 0
     for item in range(len(sizes)):
-        found = 0
+        # Where many pairs are counted, one pass over all items finds the met ones sooner.
+        found, few = 0, 2 * len(closeness) * (edges[item + 1] - edges[item]) < len(counts)
         for k in range(edges[item], edges[item + 1]):
+            ahead = entries[min(k + AHEAD, len(entries) - 1)]
+            for near in range(ahead - len(closeness), ahead + len(closeness), 64):
+                prefetch(recency, near)
+                prefetch(columns, near)
             entry = entries[k]
             first = max(starts[owners[k]], entry - len(closeness))
             stop = min(starts[owners[k] + 1], entry + len(closeness) + 1)
-            for other in range(first, stop):
-                if other != entry:
-                    target = np.uint32(columns[other])
-                    weight = recency[other] if other > entry else recency[entry] * BACKWARD
-                    met[found] = target
-                    found += counts[target] == 0
-                    counts[target] += weight * closeness[abs(other - entry) - 1]
+            before, after = columns[first:entry], columns[entry + 1 : stop]
+            backward, forward = recency[entry] * np.float32(BACKWARD), recency[entry + 1 : stop]
+            for target in columns[first : stop if few else first]:
+                met[np.uint32(found)] = target
+                found += (met_by[np.uint32(target)] != item) & (target != columns[entry])
+                met_by[np.uint32(target)] = item
+            for j in range(len(before)):
+                counts[np.uint32(before[j])] += backward * closeness[np.uint32(len(before) - 1 - j)]
+            for j in range(len(after)):
+                counts[np.uint32(after[j])] += forward[j] * closeness[j]
+        for target in range(0 if few else len(counts)):
+            met[np.uint32(found)] = target
+            found += counts[target] != 0
         scores = np.empty(found, np.float32)
         for k in range(found):
-            scores[k], counts[met[k]] = counts[met[k]] * arriving[met[k]], 0
+            at = np.uint32(met[k])
+            scores[k], counts[at] = counts[at] * arriving[at], 0
         least = _cut_off(scores, most)
         for k in range(found):
             if scores[k] >= least and sizes[item] < most:
@@ -135,9 +149,9 @@ def _cut_off(scores: Floats, most: int) -> float:
         return 0.0
     low, high = np.float32(0), scores.max()
     for _ in range(20):
-        middle, reach = np.float32(0.5) * (low + high), 0
+        middle, reach = np.float32(0.5) * (low + high), np.int32(0)
         for k in range(len(scores)):
-            reach += scores[k] >= middle
+            reach = np.int32(reach + (scores[k] >= middle))
         low, high = (middle, high) if reach > most else (low, middle)
     return float(high)
 

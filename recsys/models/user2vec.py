@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from propcache import cached_property
 from pydantic import Field, PositiveInt
 
-from recsys.compute.arrays import Floats, starts_of, unit
+from recsys.compute.arrays import Flags, Floats, Ints, starts_of, unit
+from recsys.compute.kernels import kernel
+from recsys.compute.simd import prefetch
 from recsys.dataset.columns import ids_of, list_columns
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Input, Items
@@ -20,13 +22,12 @@ from recsys.models.known_users import KnownUsers
 from recsys.models.validation import check_array, check_ids, check_number, check_sparse, demand
 from recsys.models.word2vec import SkipGram, Words, train_words
 from recsys.search.closeness import Closeness
+from recsys.search.neighbours import Neighbours
 from recsys.search.shortlist import NO_ITEM, Shortlist
 from recsys.search.sums import Sums
 
-if TYPE_CHECKING:
-    from recsys.search.neighbours import Neighbours
-
 DECIDED = 0.5  # a rating with less warmth, or less coldness, is not worth summing
+AHEAD = 8  # ratings, whose centroids are fetched while this one is added
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,12 @@ class Pool(Indexed):
         return Sums(self.ratings)
 
     @cached_property
-    def _among_folded(self) -> "Neighbours":
-        return _search_among(self.folded)
+    def _among_folded(self) -> Neighbours:
+        return Neighbours(self.folded)
 
     @cached_property
-    def _among_trained(self) -> "Neighbours":
-        return _search_among(self.folded if self.trained is None else self.trained)
+    def _among_trained(self) -> Neighbours:
+        return Neighbours(self.folded if self.trained is None else self.trained)
 
     @cached_property
     def _closeness(self) -> Closeness:
@@ -87,7 +88,7 @@ class Pool(Indexed):
 
     def embed(self, history: Interactions) -> Neighbourhoods:
         places = self.known.places(history)
-        vectors = _centred(unit(sentences_of(history) @ self.centroids), self.centre)
+        vectors = _centred(_folded(history, self.centroids), self.centre)
         groups = [(np.ones(len(places), bool), self._among_folded)]
         if self.trained is not None:
             same = self.known.unchanged(history, places)
@@ -162,7 +163,7 @@ class User2Vec(SkipGram):
         centroids = sentences @ (trained - _centre(trained) * _any(trained)) / sizes[:, None]
 
         pool = ratings.rows(np.sort(active[: self.pool]))
-        folded = unit(sentences_of(pool) @ centroids)
+        folded = _folded(pool, centroids)
         centre, decided = _centre(folded), pool.keep(np.abs(pool.warmth) >= DECIDED)
         return Pool(
             neighbours=self.neighbours,
@@ -198,10 +199,25 @@ def _centred(vectors: Floats, centre: Floats) -> Floats:
     return unit(vectors - centre * _any(vectors))
 
 
-def _search_among(vectors: Floats) -> "Neighbours":
-    from recsys.search.neighbours import Neighbours
+def _folded(history: Interactions, centroids: Floats) -> Floats:
+    return unit(_summed(history.starts, history.columns, history.liked, centroids))
 
-    return Neighbours(vectors)
+
+@kernel
+def _summed(starts: Ints, columns: Ints, liked: Flags, centroids: Floats) -> Floats:
+    """`sentences_of(history) @ centroids`"""
+    size = centroids.shape[1]
+    sums = np.zeros((len(starts) - 1, size), np.float32)
+    for user in range(len(sums)):
+        total = sums[user]
+        for k in range(starts[user], starts[user + 1]):
+            ahead = min(k + AHEAD, len(columns) - 1)
+            for first in range(0, size, 64):
+                prefetch(centroids, (2 * columns[ahead] + liked[ahead]) * size + first)
+            centroid = centroids[np.uint32(2 * columns[k] + liked[k])]
+            for f in range(size):
+                total[f] += centroid[f]
+    return sums
 
 
 INPUTS = [

@@ -1,5 +1,7 @@
 """Scores that are dot products of a user's vector with each item's."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,9 @@ from recsys.search.shortlist import Excluded, Shortlist, new_room, offer_all
 
 ROWS_AT_ONCE = 8 * ROWS  # with ITEMS_AT_ONCE, a tile of scores that stays in the L2 cache
 ITEMS_AT_ONCE = 512
+# Where lengths fall by less than this share, the bound saves little. Those items are offered
+# together, since filling a shortlist once is far cheaper than inserting into it many times.
+FLAT, MOST_IF_FLAT = 0.1, 1 << 14
 
 
 class Dots:
@@ -24,6 +29,7 @@ class Dots:
         self.place = np.argsort(self.order).astype(np.int32)
         self.longest_first = panels_of(self.vectors, self.order)
         self.lengths = lengths[self.order] * np.float32(1.0001)  # room for rounding
+        self.spans = list(_spans(self.lengths))
 
     def best(self, query: Floats, excluded: Excluded, n: int) -> Shortlist:
         best, query = Shortlist.empty(len(query), n), np.ascontiguousarray(query)
@@ -31,15 +37,14 @@ class Dots:
         blocked = excluded.blocked[self.order]
         places = self.place[excluded.columns]
         users = np.arange(len(query), dtype=np.int32)
-        for first in range(0, len(self.order), ITEMS_AT_ONCE):
-            bound = reach[users] * self.lengths[first]
+        for span in self.spans:
+            bound = reach[users] * self.lengths[span.start]
             users = users[bound > best.scores[users, -1]]
             if not len(users):
                 break
-            span = slice(first, first + ITEMS_AT_ONCE)
-            panels = self.longest_first[first // RUN : span.stop // RUN]
+            panels = self.longest_first[span.start // RUN : span.stop // RUN]
             _search(
-                query, users, panels, self.order[span], np.flatnonzero(blocked[span]), first,
+                query, users, panels, self.order[span], np.flatnonzero(blocked[span]), span.start,
                 excluded.starts, places, best.items, best.scores,
             )  # fmt: skip
         return best
@@ -49,6 +54,15 @@ class Dots:
         return dots_of_pairs(starts, items.ravel(), query, self.vectors).reshape(items.shape)
 
 
+def _spans(lengths: Floats) -> Iterator[slice]:
+    """Of falling lengths. Each starts at a multiple of RUN."""
+    first, rising = 0, -lengths
+    while first < len(lengths):
+        alike = int(np.searchsorted(rising, rising[first] * np.float32(1 - FLAT))) - first
+        size = min(max(-(-alike // RUN) * RUN, ITEMS_AT_ONCE), MOST_IF_FLAT)
+        yield slice(first, first := first + size)
+
+
 @kernel
 def _search(
     query: Floats, users: Ints, panels: Floats, labels: Ints, blocked: NDArray[np.intp],
@@ -56,9 +70,10 @@ def _search(
 ) -> None:  # fmt: skip
     """Offer `users` the items at places `first…`, less the `blocked` among them, and those at
     their own excluded `places`."""
-    tile, room = np.empty((ROWS_AT_ONCE, ITEMS_AT_ONCE + RUN), np.float32), new_room()
-    for begin in range(0, len(users), ROWS_AT_ONCE):
-        some = users[begin : begin + ROWS_AT_ONCE]
+    rows = ROWS_AT_ONCE if len(labels) <= 8 * ITEMS_AT_ONCE else ROWS_AT_ONCE // 2
+    tile, room = np.empty((rows, (len(panels) + 1) * RUN), np.float32), new_room()
+    for begin in range(0, len(users), rows):
+        some = users[begin : begin + rows]
         multiply(query, some, panels, tile)
         for row, user in enumerate(some):
             for k in range(starts[user], starts[user + 1]):  # other places go to the spare run

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from recsys.compute.arrays import unit
 from recsys.compute.simd import WIDTH
+from recsys.search import neighbours
 from recsys.search.closeness import Closeness
 from recsys.search.dots import Dots
 from recsys.search.neighbours import Neighbours
@@ -100,8 +101,10 @@ def test_scores_of_any_sign_are_ordered(case, shift):
     assert listed(best_of(scores, labels, n)) == by_sorting(scores, n, -np.inf)
 
 
-@pytest.mark.parametrize("pool", [1, 16, 90, 3000])
-def test_neighbours_are_the_nearest_by_cosine_and_never_the_user(pool):
+@pytest.mark.parametrize("pool", [1, 16, 90, 3000, 20_000])
+@pytest.mark.parametrize("device", [None, "cpu"])  # torch runs the same code on a GPU
+def test_neighbours_are_the_nearest_by_cosine_and_never_the_user(pool, device, monkeypatch):
+    monkeypatch.setattr(neighbours, "gpu", lambda: device)
     vectors = unit(np.random.default_rng(0).standard_normal((pool, 8), np.float32))
     vectors[-1] = vectors[0]
     own = np.arange(min(pool, 50), dtype=np.int32)

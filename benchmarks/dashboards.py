@@ -27,6 +27,7 @@ NIGHTS = 3
 NIGHTLY_SHARE = 0.003  # enough that "did it work?" takes its largest sample at 20M ratings
 YEAR_OF_RUNS = 365
 OF_EACH_RUN = "runs stages quality quality_by_activity lists popularity categories reasons"
+OF_EACH_RUN += " comparisons events"
 
 
 def timed(work):
@@ -104,9 +105,11 @@ def add_history(site):
 def time_queries(site):
     """Each view whole, which is more than any chart asks for; on a plain connection."""
     heaviest = site.one("SELECT user_id FROM ratings GROUP BY 1 ORDER BY count(*) DESC LIMIT 1")
-    queries = [*OF_EACH_RUN.split(), "outcomes", "top_items", "topics", "users"]
+    queries = [*OF_EACH_RUN.split(), "answers", "nouns", "outcomes", "top_items", "topics", "users"]
     queries += [f"{view} WHERE is_live" for view in OF_EACH_RUN.split()]
     queries += [f"{view} WHERE user_id = {heaviest}" for view in ("user_likes", "user_list")]
+    queries += ["user_likes ORDER BY user_id, rated_at DESC LIMIT 100"]  # with no user chosen
+    queries += ["user_list ORDER BY user_id, rank LIMIT 100"]
     for query in queries:
         with closing(site.connect()) as connection:
             statement = f"SELECT * FROM dashboard_{query}"

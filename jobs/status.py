@@ -52,6 +52,8 @@ def _lines(found: "Status") -> Iterator[str]:
     if found.live:
         yield from summary(found.live)
         yield f"Age: {_age(found)}."
+        for row in found.answers:
+            yield f"{row['question']} {row['answer']}. {row['detail']}"
     yield f"Users waiting for a list: {found.users_waiting:,}."
     for origin, count in found.rows_left_out.items():
         yield f"Bad rows of {origin}, left out: {count:,}. `recsys load --dry-run` shows one."

@@ -17,6 +17,14 @@ from recsys.migrations import stored_models_0002  # type: ignore[import-not-foun
 revision = "0002"
 down_revision = "0001"
 
+
+class Call(str):
+    """A word that takes an expression: `{count:users}` puts `users` in the place of `?`."""
+
+    def __format__(self, expression: str) -> str:
+        return self.replace("?", expression)
+
+
 WORDS = {
     "postgresql": {
         "time": "timestamptz",
@@ -26,6 +34,9 @@ WORDS = {
         "double": "double precision",
         "clustered": "",
         "or_replace": "OR REPLACE",
+        "count": Call("to_char(round(?), 'FM999,999,999,990')"),
+        "score": Call("to_char(?, 'FM0.000')"),
+        "share": Call("to_char(100 * ?, 'FM990.0%')"),
     },
     "sqlite": {
         "time": "text",
@@ -35,6 +46,9 @@ WORDS = {
         "double": "double",
         "clustered": "WITHOUT ROWID",
         "or_replace": "",  # so the view must have been dropped
+        "count": Call("printf('%,d', round(?))"),
+        "score": Call("printf('%.3f', ?)"),
+        "share": Call("printf('%.1f%%', 100 * ?)"),
     },
 }
 SQLITE_IDS = {"integer": "bigint", "bigint": "bigint", "text": "text", "uuid": "text"}

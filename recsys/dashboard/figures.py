@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from recsys.compute.arrays import Flags, Ints
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.interactions import Interactions, places_of
+from recsys.dataset.kinds import KINDS, RATING
 from recsys.evaluation.holdout import Cases
 from recsys.models.reasons import REASONS
 from recsys.ranking.request import Exclusions
@@ -56,6 +57,19 @@ def mixes(
     largest = np.argsort(-np.maximum(shares[:, 0], shares[:, 2]), kind="stable")
     for place in largest[:MOST_CATEGORIES]:
         yield Mix("category", catalogue.category_names[place], *totals[place].tolist())
+
+
+def kinds_of(ratings: Interactions) -> Iterator[Mix]:
+    """The rows of each kind, those of guests too."""
+    counts = np.zeros(RATING + 1, np.int64)
+    for log in [ratings] if ratings.guests is None else [ratings, ratings.guests]:
+        if log.kinds is None:
+            counts[RATING] += len(log)
+        else:
+            counts += [np.count_nonzero(log.kinds == kind) for kind in range(len(counts))]
+    for name, count in zip([*KINDS, "rating"], counts.tolist(), strict=True):
+        if count:
+            yield Mix("kind", name, count)
 
 
 def as_positions(stored: Stored, users: pd.Index, items: pd.Index) -> tuple[Ints, Flags]:

@@ -8,34 +8,13 @@ from typing import Any
 import jinja2
 
 from recsys.dashboard.charts import line_chart
+from recsys.dashboard.sections import INTRODUCTIONS, worded
 from recsys.db.lookups import Found
 
-REASONS = {
-    "taste": "Fits their taste",
-    "similar_users": "Liked by similar users",
-    "next": "Often comes next",
-    "trending": "Trending",
-    "popular": "Popular",
-    "category": "Popular in its category",
-    "again": "Had or looked at before",
-    "together": "Shares orders or visits",
-    "content": "Like what they liked",
-    "new": "New in the catalogue",
-}
-BECAUSE = {
-    "similar_users": "Liked by other fans of",
-    "next": "Often comes after",
-    "together": "Often goes with",
-}
-SPLITS = {
-    "nightly": "Users who came back later",
-    "fresh": "Users who had just rated something",
-    "taste": "Older likes of all users, held out at random",
-    "random": "Likes held out at random",
-}
 # Each is a class of report.css.
 BASELINE_COLOURS = {"popular": "orange", "trending": "slate", "trending-slow": "grey"}
 MODEL_COLOURS = ("teal", "violet", "rose")
+LIFTS = ("lift_low", "lift", "lift_high")
 
 
 @dataclass(frozen=True)
@@ -51,9 +30,14 @@ class Facts:
     """Rows of the view of about the same name."""
 
     made_at: datetime
+    nouns: dict[str, str]
+    answers: Found
+    experiments: Found  # of the newest
     live: dict[str, Any]
     runs: Found  # the newest first
     stages: Found
+    events: Found
+    comparisons: Found
     quality: Found
     by_activity: Found
     outcomes: Found
@@ -78,16 +62,11 @@ def render(facts: Facts) -> str:
         "count": "{:,}".format,
         "score": "{:.3f}".format,
         "share": share,
+        "lift": "{:+.1%}".format,
         "duration": duration,
         "moment": lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M}",
     }
-    environment.globals |= {
-        "REASONS": REASONS,
-        "BECAUSE": BECAUSE,
-        "SPLITS": SPLITS,
-        "reach": reach,
-        "topic_name": topic_name,
-    }
+    environment.globals |= {"reach": reach, "topic_name": topic_name}
     return environment.get_template("report.html.j2").render(vars(facts) | _derived(facts))
 
 
@@ -95,34 +74,39 @@ def _derived(facts: Facts) -> dict[str, Any]:
     """Picks and arranges rows. Every figure comes from the views."""
     live_id = facts.live["run_id"]
     scores = [row for row in facts.quality if row["run_id"] == live_id]
-    split = next((row["split"] for row in scores if row["split"] in ("nightly", "random")), "taste")
-    main = [row for row in scores if row["split"] == split]
+    main = [row for row in scores if row["is_main"]]
     main.sort(key=lambda row: row["role"] != "served")  # the first line is drawn on top
     trend: dict[str, dict[int, float | None]] = {row["model"]: {} for row in main}
-    for row in facts.quality:
-        if row["split"] == split and row["model"] in trend:
+    tested = [row for row in facts.quality if row["is_main"] and row["model"] in trend]
+    for row in tested:
+        if row["enough"]:
             trend[row["model"]][row["run_id"]] = row["ndcg"]
     others = sorted({row["model"] for row in scores if row["role"] == "model"})
     colours = {model: MODEL_COLOURS[k % len(MODEL_COLOURS)] for k, model in enumerate(others)}
-    counted = [row for row in facts.outcomes if row["likes"]]
+    excessive = [row for row in facts.categories if (row["excess"] or 0) > 0]
 
-    def over_runs(rows: Found, **columns: str) -> Any:
-        return line_chart(
-            {name: {row["run_id"]: row[c] for row in rows} for name, c in columns.items()}
-        )
+    def over_runs(rows: Iterable[dict[str, Any]], *columns: str) -> Any:
+        rows = list(rows)
+        return line_chart({name: {row["run_id"]: row[name] for row in rows} for name in columns})
 
     return {
+        "introductions": {name: worded(text, facts.nouns) for name, text in INTRODUCTIONS.items()},
+        "questions": {row["topic"]: row["question"] for row in facts.answers},
+        "lift_reach": max(
+            (abs(row[end] or 0) for row in facts.experiments for end in LIFTS), default=0
+        ),
         "scores": scores,
-        "split": split,
-        "served": next((row for row in main if row["role"] == "served"), None),
-        "baseline": next((row for row in main if row["role"] == "baseline"), None),
+        "series": {row["model"]: row["series"] for row in main},
+        "tested": [row for row in tested if row["series"] == main[0]["series"]],
         "colours": colours | BASELINE_COLOURS | {facts.live["served_model"]: "blue"},
-        "outcome": counted[-1] if counted else None,
         "summary": next(row for row in facts.lists if row["run_id"] == live_id),
-        "last_ended": next((run for run in facts.runs if run["status"] != "running"), facts.live),
+        "excessive": sorted(excessive, key=lambda row: -row["excess"]),
         "quality_chart": line_chart(trend),
-        "outcome_chart": over_runs(counted, ours="hit_share", popular="popular_hit_share"),
-        "lists_chart": over_runs(facts.lists, coverage="coverage", changed="changed"),
+        "outcome_chart": over_runs(
+            (row for row in facts.outcomes if row["enough"]), "hit_share", "popular_hit_share"
+        ),
+        "personal_chart": over_runs(facts.lists, "overlap", "commonest"),
+        "lists_chart": over_runs(facts.lists, "coverage", "changed"),
     }
 
 

@@ -10,42 +10,38 @@ from typing import Any
 
 import yaml
 
-from recsys.db.dashboard_views import View, unlike_markup
+from recsys.dashboard.sections import INTRODUCTIONS, worded
+from recsys.db.addresses import SupersetAddress
+from recsys.db.dashboard_views import Column, View, unlike_markup
 
 Config = dict[str, Any]
 
 NAMESPACE = uuid.UUID("5d0c8a1e-7b52-4f0e-9a53-6a1f4c2be8d7")
-FILTERS: dict[str, Config] = {
-    "live": {"subject": "is_live", "operator": "==", "comparator": True},
-    "later": {"subject": "split", "operator": "IN", "comparator": ["nightly", "random"]},
-    "first": {"subject": "rank", "operator": "==", "comparator": 1},
-}
-OWN_KEYS = ("name", "about", "width", "view", "values", "only")
+LINE_LENGTH = 150  # letters across the dashboard, on a laptop
+OWN_KEYS = ("name", "width", "view", "values", "only")
 # Superset strips what looks like a tag from these, even where it is told not to render HTML.
-USERS_TEXT = ("title", "because_title", "label", "category", "error")
-LABELS = {
-    "run_id": "Run",
-    "topic_id": "Topic",
-    "user_share": "Share of users",
-    "because_title": "Because they liked",
-}
+USERS_TEXT = ("title", "why", "label", "category", "error", "detail")
 
 
-def bundle(address: str, name: str, schema: str, views: Mapping[str, View]) -> bytes:
-    """`address` is the URL that Superset will connect to, and `name` what it will call that."""
+def bundle(address: SupersetAddress, views: Mapping[str, View], nouns: Mapping[str, str]) -> bytes:
+    """`nouns` is the row of `dashboard_nouns`."""
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for path, config in _Bundle(address, name, schema, views).files():
+        for path, config in _Bundle(address, views, nouns).files():
             text = yaml.safe_dump({**config, "version": "1.0.0"}, sort_keys=False)
             archive.writestr(f"recsys/{path}.yaml", text)
     return packed.getvalue()
 
 
 class _Bundle:
-    def __init__(self, address: str, name: str, schema: str, views: Mapping[str, View]) -> None:
-        self.address, self.name, self.schema, self.views = address, name, schema, views
-        design = yaml.safe_load(files(__package__).joinpath("superset.yaml").read_text("utf-8"))
-        self.tabs, self.colours = design["tabs"], design["colours"]
+    def __init__(
+        self, address: SupersetAddress, views: Mapping[str, View], nouns: Mapping[str, str]
+    ) -> None:
+        self.address, self.name, self.schema = address.url, address.name, address.schema
+        self.views, self.nouns = views, nouns
+        self.text = worded(files(__package__).joinpath("superset.yaml").read_text("utf-8"), nouns)
+        self.design = yaml.safe_load(self.text)
+        self.tabs = self.design["tabs"]
         self.charts = [c for rows in self.tabs.values() for row in rows for c in row["charts"]]
 
     def files(self) -> Iterator[tuple[str, Config]]:
@@ -61,6 +57,10 @@ class _Bundle:
         """The same for each export of one schema, so that a second import adds no copies."""
         return str(uuid.uuid5(NAMESPACE, "\n".join([self.name, *path])))
 
+    def _part_uuid(self, kind: str, name: str) -> str:
+        """Superset updates no chart or dataset that it knows, so a new design gets new ids."""
+        return self._uuid(self.schema, kind, name, self.text)
+
     def _database(self) -> Config:
         return {
             "uuid": self._uuid(),
@@ -72,19 +72,25 @@ class _Bundle:
 
     def _dataset(self, short_name: str) -> Config:
         view = self.views[f"dashboard_{short_name}"]
+        own = {column.name: column for column in view.columns}
+        expressions = {name: unlike_markup(name) for name in own if name in USERS_TEXT}
+        expressions |= self.design["expressions"].get(short_name, {})
+        added = [Column(name, "TEXT", None) for name in expressions if name not in own]
         columns = [
             {
                 "column_name": column.name,
-                "verbose_name": LABELS.get(column.name, column.name.replace("_", " ").capitalize()),
+                "verbose_name": self.design["labels"].get(
+                    column.name, column.name.replace("_", " ").capitalize()
+                ),
                 "type": column.type,
                 "is_dttm": (column.type or "").startswith("TIMESTAMP"),
                 "description": column.comment,
-                "expression": unlike_markup(column.name) if column.name in USERS_TEXT else None,
+                "expression": expressions.get(column.name),
             }
-            for column in view.columns
+            for column in (*view.columns, *added)
         ]
         return {
-            "uuid": self._uuid(self.schema, "dataset", short_name),
+            "uuid": self._part_uuid("dataset", short_name),
             "database_uuid": self._uuid(),
             "schema": self.schema,
             "table_name": f"dashboard_{short_name}",
@@ -96,9 +102,12 @@ class _Bundle:
 
     def _chart(self, chart: Config) -> Config:
         params = {key: value for key, value in chart.items() if key not in OWN_KEYS}
+        if "all_columns" in params and "ratings" not in self.nouns["history"]:
+            params["all_columns"] = [name for name in params["all_columns"] if name != "rating"]
         simple = {"expressionType": "SIMPLE"}
         params["adhoc_filters"] = [
-            {**simple, "clause": "WHERE", **FILTERS[name]} for name in chart.get("only", ())
+            {**simple, "clause": "WHERE", **self.design["filters"][name]}
+            for name in chart.get("only", ())
         ]
         metrics = [
             {**simple, "aggregate": "MAX", "column": {"column_name": column}}
@@ -107,17 +116,16 @@ class _Bundle:
         ]
         is_number = chart["viz_type"] == "big_number_total"
         return {
-            "uuid": self._uuid(self.schema, "chart", chart["name"]),
-            "dataset_uuid": self._uuid(self.schema, "dataset", chart["view"]),
+            "uuid": self._part_uuid("chart", chart["name"]),
+            "dataset_uuid": self._part_uuid("dataset", chart["view"]),
             "slice_name": chart["name"],
-            "description": chart["about"],
             "viz_type": chart["viz_type"],
             "params": params | ({"metric": metrics[0]} if is_number else {"metrics": metrics}),
         }
 
     def _dashboard(self) -> Config:
         layout = self._layout()
-        users = self._uuid(self.schema, "dataset", "users")
+        users = self._part_uuid("dataset", "users")
         user_filter = {
             "id": "NATIVE_FILTER-user",
             "type": "NATIVE_FILTER",
@@ -125,14 +133,9 @@ class _Bundle:
             "description": "Pick a user, or type any user's id.",
             "filterType": "filter_select",
             "targets": [{"datasetUuid": users, "column": {"name": "user_id"}}],
-            # One is always chosen: without it, Postgres would compute everybody's list.
-            "controlValues": {
-                "enableEmptyFilter": True,
-                "defaultToFirstItem": True,
-                "multiSelect": False,
-                "creatable": True,
-            },
-            "requiredFirst": True,
+            # It must be neither required nor preset: every tab would wait for it, and so for ever
+            # where the role lacks the grant.
+            "controlValues": {"multiSelect": False, "creatable": True},
             "defaultDataMask": {"extraFormData": {}, "filterState": {}, "ownState": {}},
             "cascadeParentIds": [],
             "scope": {"rootPath": layout["TABS-0"]["children"][-1:], "excluded": []},
@@ -146,7 +149,7 @@ class _Bundle:
             "published": True,
             "position": layout,
             "metadata": {
-                "label_colors": self.colours,
+                "label_colors": self.design["colours"],
                 "cross_filters_enabled": False,
                 "filter_bar_orientation": "HORIZONTAL",
                 "native_filter_configuration": [user_filter],
@@ -176,13 +179,23 @@ class _Bundle:
             for row in rows:
                 if "heading" in row:
                     add(tab, "HEADER", text=row["heading"], headerSize="MEDIUM_HEADER", **clear)
+                if "introduction" in row:
+                    text = worded(INTRODUCTIONS[row["introduction"]], self.nouns)
+                    lines = -(-len(text) // LINE_LENGTH)
+                    add(
+                        add(tab, "ROW", **clear),
+                        "MARKDOWN",
+                        code=text,
+                        width=12,
+                        height=5 + 3 * lines,
+                    )
                 holder = add(tab, "ROW", **clear)
                 for chart in row["charts"]:
                     add(
                         holder,
                         "CHART",
                         chartId=len(parts),  # Superset swaps it for its own, by the uuid
-                        uuid=self._uuid(self.schema, "chart", chart["name"]),
+                        uuid=self._part_uuid("chart", chart["name"]),
                         sliceName=chart["name"],
                         width=chart["width"],
                         height=row["height"],

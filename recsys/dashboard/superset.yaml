@@ -1,9 +1,53 @@
 # The Superset dashboard: tabs hold rows, and a row holds charts whose widths add up to 12.
+# Superset shows no chart's description, so each name must stand alone. A row may start with a
+# `heading`, and with the `introduction` of that name in sections.py, which also explains `$likes`.
 #
 # Of a chart's keys, superset.py reads these; all others go to Superset as they are:
-#   name, about, width, view   view: the name after `dashboard_`
-#   values                     label: column. Each point of a chart is one row of its view
-#   only                       live: the live run. later: `nightly` or `random`. first: rank 1
+#   name, width, view   view: the name after `dashboard_`
+#   values              label: column. Each point of a chart is one row of its view
+#   only                names of `filters`
+
+filters:
+  live: {subject: is_live, operator: "==", comparator: true}
+  main: {subject: is_main, operator: "==", comparator: true}
+  enough: {subject: enough, operator: "==", comparator: true}
+  latest: {subject: is_latest, operator: "==", comparator: true}
+  first: {subject: rank, operator: "==", comparator: 1}
+  excess: {subject: excess, operator: ">", comparator: 0}
+  lifted: {subject: lift_low, operator: IS NOT NULL}
+
+# Columns' headings, where their names will not do.
+labels:
+  run_id: Run
+  topic_id: Topic
+  user_id: User
+  user_share: Share of users
+  detail: Evidence
+  likes: $Likes
+  ratings: $History
+  rated_at: When
+  hits: In what users see
+  popular_hits: In the popular list
+  users: Users
+  ndcg: Our score
+  ndcg_error: Its error
+  baseline: Best baseline
+  baseline_ndcg: Its score
+  recommended_share: Share of lists
+  liked_share: Share of $likes
+  mean: Per user
+  lift_low: At least
+  lift_high: At most
+  active_users: Users with any
+
+# What is shown in a column's place, or beside the view's own.
+expressions:
+  answers:
+    answer: CASE tone WHEN 'good' THEN '✓ ' WHEN 'bad' THEN '✗ ' ELSE '' END || answer
+  quality_by_activity:
+    sized_activity: activity || ', ' || users || ' users'
+  experiments:
+    measure: variant || ', ' || metric
 
 styles:
   number: &number
@@ -29,6 +73,7 @@ styles:
     markerEnabled: true
     markerSize: 5
     show_legend: true
+    legendType: plain
     rich_tooltip: true
     showTooltipTotal: false
     y_axis_format: .0%
@@ -49,172 +94,205 @@ styles:
     x_axis_sort_asc: true
     show_legend: false
     show_value: true
-  beside_likes: &beside_likes {Recommended: recommended_share, Liked: liked_share}
+  beside_likes: &beside_likes {Recommended: recommended_share, $Liked: liked_share}
+  whole: &whole {d3NumberFormat: ",d"}
+  share: &share {d3NumberFormat: .1%, d3SmallNumberFormat: .1%}
+  change: &change {d3NumberFormat: +.1%, d3SmallNumberFormat: +.1%}
+  score: &score {d3NumberFormat: .3f, d3SmallNumberFormat: .3f}
 
 colours:
-  blend: "#2457c5"
-  lfm: "#14907f"
-  user2vec: "#8b57c9"
-  lfm-sgd: "#c4547f"
-  popular: "#d9822b"
-  trending: "#7b8494"
-  trending-slow: "#b4bbc7"
-  Our lists: "#2457c5"
+  What users see: "#2457c5"
+  Model lfm alone: "#14907f"
+  Model user2vec alone: "#8b57c9"
+  Model lfm-sgd alone: "#c4547f"
+  Model sequence alone: "#c4547f"
+  "Baseline: popularity": "#d9822b"
+  "Baseline: short-term trends": "#7b8494"
+  "Baseline: long-term trends": "#b4bbc7"
   Popular list: "#d9822b"
   Recommended: "#2457c5"
-  Liked: "#b4bbc7"
+  $Liked: "#b4bbc7"
   Catalogue covered: "#2457c5"
   Top 10 changed: "#14907f"
+  Shared by two users: "#2457c5"
+  Hold the commonest item: "#14907f"
   Time taken: "#2457c5"
   Share: "#2457c5"
-  nDCG@10: "#2457c5"
+  Score: "#2457c5"
+  Rows: "#2457c5"
+  At least: "#b4bbc7"
+  Estimate: "#2457c5"
+  At most: "#7b8494"
 
 tabs:
   Overview:
+    - height: 42
+      charts:
+        - <<: *table
+          name: In short
+          width: 12
+          view: answers
+          all_columns: [question, answer, detail]
+          order_by_cols: ['["position", true]']
+          column_config: {question: {columnWidth: 190}, answer: {columnWidth: 230}}
+          conditional_formatting:
+            - {column: answer, operator: begins with, targetValue: ✓, colorScheme: "#b7e4c7"}
+            - {column: answer, operator: begins with, targetValue: ✗, colorScheme: "#ffb3ab"}
     - height: 18
       charts:
         - <<: *number
-          name: Hours since the live run
-          about: The time since the run that is being served ended.
-          width: 3
-          view: runs
-          only: [live]
-          values: {Hours: age_hours}
-          y_axis_format: ",.1f"
-        - <<: *number
           name: Live run
-          about: The run that is being served.
-          width: 3
+          width: 4
           view: runs
           only: [live]
           values: {Run: run_id}
         - <<: *number
           name: Users with a list
-          about: Users who had a rating when the live run was trained.
-          width: 3
+          width: 4
           view: runs
           only: [live]
           values: {Users: users}
         - <<: *number
-          name: Catalogue covered
-          about: The share of items that are in at least one list.
-          width: 3
+          name: Items that are in someone's list
+          width: 4
           view: lists
           only: [live]
           values: {Coverage: coverage}
-          y_axis_format: .0%
+          y_axis_format: .1%
 
     - heading: Did it work?
+      introduction: worked
       height: 46
       charts:
         - <<: *over_runs
-          name: Later likes that were in the top 10
-          about: Counted by the next run. It shows prediction, not cause.
-          width: 7
+          name: Later $likes that were in the top 10
+          width: 6
           view: outcomes
-          values: {Our lists: hit_share, Popular list: popular_hit_share}
-          y_axis_format: .1%
+          only: [enough]
+          values: {What users see: hit_share, Popular list: popular_hit_share}
         - <<: *table
-          name: Later likes, counted
-          about: Likes dated after a run's newest rating, and those that each list held.
-          width: 5
+          name: Later $likes, counted
+          width: 6
           view: outcomes
           all_columns: [run_id, users, likes, hits, popular_hits]
-          column_config: {users: &whole {d3NumberFormat: ",d"}, likes: *whole}
+          column_config: {users: *whole, likes: *whole, hits: *whole, popular_hits: *whole}
           order_by_cols: ['["run_id", false]']
 
     - heading: Is it good?
-      height: 46
+      introduction: good
+      height: 50
       charts:
         - <<: *over_runs
-          name: nDCG@10 over time
-          about: Each model and baseline, on held-out likes. Higher is better.
+          name: Score over time
           width: 7
           view: quality
-          only: [later]
-          groupby: [model]
-          values: {nDCG@10: ndcg}
+          only: [main, enough]
+          groupby: [series]
+          values: {Score: ndcg}
           x_axis_sort: name
           y_axis_format: .2f
         - <<: *ranked
-          name: nDCG@10 of the live run
-          about: popular, trending and trending-slow are baselines, the same for everyone.
+          name: Scores of the live run
           width: 5
           view: quality
-          only: [live, later]
-          x_axis: model
-          values: {nDCG@10: ndcg}
-          x_axis_sort: nDCG@10
+          only: [live, main, enough]
+          x_axis: series
+          values: {Score: ndcg}
+          x_axis_sort: Score
           y_axis_format: .3f
+    - height: 36
+      charts:
+        - <<: *table
+          name: Each test of what users see, against the best baseline
+          width: 12
+          view: comparisons
+          all_columns: [run_id, test, users, ndcg, ndcg_error, baseline, baseline_ndcg, verdict]
+          order_by_cols: ['["run_id", false]', '["is_main", false]', '["split", true]']
+          column_config: {users: *whole, ndcg: *score, ndcg_error: *score, baseline_ndcg: *score}
+          row_limit: 50000
     - height: 42
       charts:
         - <<: *bars
-          name: nDCG@10 by the user's number of ratings
-          about: The live run. A group with few users is noisy; the view has their number.
+          name: Scores by the user's number of $history
           width: 12
           view: quality_by_activity
-          only: [live, later]
-          x_axis: activity
-          groupby: [model]
-          values: {nDCG@10: ndcg}
+          only: [live, main, enough]
+          x_axis: sized_activity
+          groupby: [series]
+          values: {Score: ndcg}
           x_axis_sort: name
           x_axis_sort_asc: true
           y_axis_format: .2f
 
-    - heading: What does it show people?
-      height: 54
+    - heading: Is it personal?
+      introduction: personal
+      height: 50
       charts:
         - <<: *table
           name: Most recommended
-          about: The items that are in the most lists.
           width: 6
           view: top_items
           all_columns: [rank, title, user_share, likes]
           order_by_cols: ['["rank", true]']
-          column_config: {user_share: {d3NumberFormat: .1%}}
+          column_config: {user_share: *share, likes: *whole}
+        - <<: *over_runs
+          name: How alike top 10s are
+          width: 6
+          view: lists
+          values: {Shared by two users: overlap, Hold the commonest item: commonest}
+
+    - heading: What does it show people?
+      introduction: shown
+      height: 50
+      charts:
         - <<: *bars
-          name: Categories
-          about: The share of list entries, and of likes, whose item is in the category.
+          name: Categories' shares of the lists, and of $likes
           width: 6
           view: categories
           x_axis: category
           values: *beside_likes
-          x_axis_sort: Liked
+          x_axis_sort: $Liked
           x_axis_sort_asc: false
           xAxisLabelRotation: 45
           xAxisLabelInterval: "0"
-    - height: 50
+        - <<: *table
+          name: The most over-recommended categories
+          width: 6
+          view: categories
+          only: [live, excess]
+          all_columns: [category, recommended_share, liked_share, excess]
+          order_by_cols: ['["excess", false]']
+          column_config: {recommended_share: *share, liked_share: *share, excess: *change}
+    - height: 46
       charts:
         - <<: *bars
-          name: Head and long tail
-          about: "Head: the most rated 1% of items. Middle: the next 19%. Tail: the rest."
-          width: 4
+          name: Well-known and little-known items
+          width: 6
           view: popularity
-          x_axis: band
+          x_axis: label
           values: *beside_likes
-          x_axis_sort: band
+          x_axis_sort: label
           x_axis_sort_asc: true
           show_value: true
         - <<: *ranked
-          name: Reasons
-          about: The share of list entries with each reason.
-          width: 4
+          name: Why items are in the lists
+          width: 6
           view: reasons
-          x_axis: reason
+          x_axis: label
           values: {Share: recommended_share}
           x_axis_sort: Share
+    - height: 42
+      charts:
         - <<: *over_runs
-          name: Coverage and change
-          about: Items in any list, and top-10 entries that are new since the run before.
-          width: 4
+          name: Coverage, and change since the run before
+          width: 12
           view: lists
           values: {Catalogue covered: coverage, Top 10 changed: changed}
           y_axis_bounds: [0, 1]
     - height: 42
       charts:
         - <<: *table
-          name: Topics
-          about: Items that the same people like, each group named after its best known.
+          name: "Topics: items that the same people choose"
           width: 12
           view: topics
           only: [first]
@@ -222,42 +300,83 @@ tabs:
           order_by_cols: ['["topic_id", true]']
 
     - heading: Is it healthy?
-      height: 52
+      introduction: healthy
+      height: 42
       charts:
         - <<: *table
           name: Runs
-          about: Every run of train, the newest first.
-          width: 7
+          width: 12
           view: runs
           all_columns: [run_id, status, started_at, seconds, ratings, error]
           order_by_cols: ['["run_id", false]']
           column_config: {seconds: {d3NumberFormat: ",.1f"}, ratings: *whole}
+    - height: 52
+      charts:
         - <<: *ranked
-          name: Seconds of each stage
-          about: Where the live run spent its time.
-          width: 5
+          name: What the live run learned from
+          width: 6
+          view: events
+          x_axis: label
+          values: {Rows: events}
+          x_axis_sort: Rows
+          y_axis_format: ",d"
+        - <<: *ranked
+          name: Seconds of each stage of the live run
+          width: 6
           view: stages
           x_axis: stage
           values: {Time taken: seconds}
           x_axis_sort: Time taken
           y_axis_format: ",.2f"
 
-  # The filter on user_id applies to the last tab.
-  One user:
-    - height: 90
+  Experiments:
+    - introduction: experiment
+      height: 42
+      charts:
+        - <<: *bars
+          name: Lift over the control, in the newest experiment
+          width: 12
+          view: experiments
+          only: [latest, lifted]
+          x_axis: measure
+          values: {At least: lift_low, Estimate: lift, At most: lift_high}
+          x_axis_sort: measure
+          x_axis_sort_asc: true
+          sort_series_type: sum
+          sort_series_ascending: true
+          show_value: true
+          y_axis_format: +.1%
+    - height: 80
       charts:
         - <<: *table
-          name: What they like
-          about: The newest first.
+          name: Every experiment, the newest first
+          width: 12
+          view: experiments
+          all_columns:
+            [experiment, status, metric, variant, shows, users, active_users, mean, lift, verdict]
+          order_by_cols: ['["started_at", false]', '["metric", false]', '["position", true]']
+          column_config: {users: *whole, active_users: *whole, mean: *score, lift: *change}
+
+  # The filter on user_id applies to the last tab. With no user chosen, the order and the limit let
+  # the database stop after the first.
+  One user:
+    - introduction: user
+      height: 90
+      charts:
+        - <<: *table
+          name: What they $liked, the newest first
           width: 5
           view: user_likes
-          all_columns: [title, rating, rated_at]
+          all_columns: [user_id, title, rating, rated_at]
           order_by_cols: ['["user_id", true]', '["rated_at", false]']
           table_timestamp_format: "%Y-%m-%d"
+          column_config: {user_id: &id {d3NumberFormat: d}}
+          row_limit: 100
         - <<: *table
-          name: What they are shown
-          about: The list as the application sees it now.
+          name: What they are shown now
           width: 7
           view: user_list
-          all_columns: [rank, title, reason, because_title]
+          all_columns: [user_id, rank, title, why]
           order_by_cols: ['["user_id", true]', '["rank", true]']
+          column_config: {user_id: *id}
+          row_limit: 100

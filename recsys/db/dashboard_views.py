@@ -45,6 +45,14 @@ class DashboardViews(Verbs):
 
         return {n: view(n) for n in found.get_view_names(schema) if n.startswith(PREFIX)}
 
+    def may_read(self, view: str) -> bool:
+        """Whether the role has the grant on `dashboard_<view>`. SQLite has no roles."""
+        if self.db.schema is None:
+            return True
+        return bool(
+            self.sql.scalar(sa.select(sa.func.has_table_privilege(PREFIX + view, "SELECT")))
+        )
+
     def read(
         self,
         view: str,

@@ -48,7 +48,7 @@ class Outcome:
 
 def shrank(ratings: int, recent: Sequence[Outcome]) -> str | None:
     if recent and ratings < LEAST_RATINGS * recent[0].ratings:
-        return f"the ratings shrank from {recent[0].ratings:,} to {ratings:,}"
+        return f"the data shrank from {recent[0].ratings:,} to {ratings:,} rows"
     return None
 
 

@@ -62,6 +62,7 @@ class Status:
     users_waiting: int
     rows_left_out: dict[str, int]  # the bad rows of each table of the source that has some
     tables_in_doubt: list[str]  # of the source, with a column that may be misread
+    answers: list[dict[str, Any]]  # the rows of the view `dashboard_answers`
 
 
 def runs(settings: Settings, n: int = 20) -> list[Run]:
@@ -92,9 +93,9 @@ def status(settings: Settings, max_age: timedelta | None = None) -> Status:
 def _status(tx: Transaction, max_age: timedelta | None) -> Status:
     failed = tx.runs.last_failure()
     failure = describe(tx, failed.run_id) if failed else None
-    source = rows_left_out(tx), tables_in_doubt(tx)
+    more = rows_left_out(tx), tables_in_doubt(tx), tx.dashboard.read("answers", "position")
     if tx.state.live_run_id() is None:
-        return Status("no_run", None, None, failure, tx.changes.count_waiting(0), *source)
+        return Status("no_run", None, None, failure, tx.changes.count_waiting(0), *more)
     live = tx.runs.live()
     age = tx.now() - live.finished_at
     health, described = "ok", describe(tx, live.run_id)
@@ -105,7 +106,7 @@ def _status(tx: Transaction, max_age: timedelta | None) -> Status:
     elif described.empty_share == 1:
         health = "empty"
     waiting = tx.changes.count_waiting(live.batch_seen)
-    return Status(health, described, age.total_seconds(), failure, waiting, *source)
+    return Status(health, described, age.total_seconds(), failure, waiting, *more)
 
 
 def describe(tx: Transaction, run_id: int) -> Run:

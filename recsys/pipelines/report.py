@@ -49,14 +49,20 @@ def _facts(tx: Transaction, users: Sequence[object]) -> Facts:
             raise UnknownId(f"No user {str(user)!r} has likes or a list in {tx}.")
         return found
 
-    typical = [] if users else _typical(read("users", "ratings", "user_id"))
+    granted = all(map(tx.dashboard.may_read, ("users", "user_likes", "user_list")))
+    typical = _typical(read("users", "ratings", "user_id")) if granted and not users else []
     return Facts(
         made_at=tx.now(),
+        nouns=read("nouns")[0],
+        answers=read("answers", "position"),
+        experiments=read("experiments", "-metric", "position", is_latest=True),
         live=live,
         runs=runs,
         stages=of_live("stages", "-seconds", "stage"),
+        events=of_live("events", "-events", "kind"),
+        comparisons=of_live("comparisons", "-is_main", "split"),
         quality=history("quality", "run_id", "-ndcg", "model"),
-        by_activity=of_live("quality_by_activity", "activity", "-ndcg", "model"),
+        by_activity=of_live("quality_by_activity", "activity", "-ndcg", "model", is_main=True),
         outcomes=history("outcomes", "run_id"),
         lists=history("lists", "run_id"),
         popularity=of_live("popularity", "band"),

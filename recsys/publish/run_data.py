@@ -35,7 +35,7 @@ def read_run_data(store: Store) -> RunData:
         return histories, tx.inputs.catalogue(), tx.state.scale()
 
     settings = store.settings
-    with stage("Reading ratings"):
+    with stage("Reading the data"):
         histories, (described, categories), before = store.read(read)
         if not len(histories.ratings) and not len(histories.events):
             raise BadData(

@@ -30,6 +30,7 @@ USERS_SCORED = 10_000
 class Summary:
     def __init__(self, trained: Trained, data: RunData) -> None:
         self._trained, self._ratings = trained, data.ratings.pairs
+        self._kinds = list(figures.kinds_of(data.ratings))
         self._counted = data.ratings.with_guests.pairs
         self.shown = np.zeros(len(data.ratings.items), np.int32)  # in how many lists each item is
         self._reasons = np.zeros(len(REASONS), np.int64)
@@ -58,7 +59,7 @@ class Summary:
                 **change,
             }
             mixes = figures.mixes(self.shown, self._reasons, self._counted, ratings.catalogue)
-            rows = [asdict(mix) for mix in mixes]  # once, since the write may be repeated
+            rows = [asdict(mix) for mix in (*mixes, *self._kinds)]  # the write may be repeated
             lease.write(lambda tx: tx.summaries.write(run_id, summary, rows, outcome))
             if self._trained.blocked.any():
                 blocked = pa.table({"item_id": ids_of(ratings.items[self._trained.blocked])})

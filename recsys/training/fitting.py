@@ -88,7 +88,7 @@ def _rehearse(held: HoldOut, inputs: Chosen, settings: Settings, last: Choices) 
     blended = sum(each.role == "model" for each in inputs.values()) > 1
     tried = {name: each for name, each in inputs.items() if blended or not each.places_items}
     trial = _fit(tried, held.past.pairs, starts)
-    with stage("Checking on held-out ratings"), using(THREADS):
+    with stage("Checking on held-out data"), using(THREADS):
         rehearsal = _judge(trial, inputs, held, settings)
     return replace(rehearsal, starts={name: trial.inputs[name].scorer for name in trial.models})
 

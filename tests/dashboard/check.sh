@@ -15,7 +15,7 @@ need_chromium() {
 
 need_superset() {
     cmp -s tests/dashboard/superset-requirements.txt .checks/superset/installed && return
-    .venv/bin/python -m venv .checks/superset
+    .venv/bin/python -m venv --clear .checks/superset
     .checks/superset/bin/pip install --quiet --no-compile -r tests/dashboard/superset-requirements.txt
     cp tests/dashboard/superset-requirements.txt .checks/superset/installed
 }

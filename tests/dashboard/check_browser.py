@@ -1,9 +1,20 @@
 """The report in a real browser. Run by `sh tests/dashboard/check.sh browser`."""
 
+import re
+
 import pytest
 
 from tests.dashboard.browser import DESKTOP, PHONE, Tab, open_browser
-from tests.dashboard.nights import HOSTILE, hostile_items, load_for_replay, replay
+from tests.dashboard.nights import (
+    EXPERIMENT,
+    HOSTILE,
+    get_rejected,
+    hostile_items,
+    load_for_replay,
+    load_shop,
+    replay,
+    sell_more_to,
+)
 from tests.sites import QUICK, sample, sqlite_only
 
 pytestmark = sqlite_only
@@ -35,14 +46,25 @@ def test_ten_runs(browser, site):
     replay(site, 10, *QUICK)
     text = looked_at(browser, site, "report")
     assert "Later likes in the top 10" in text and "Over time" in text
+    get_rejected(site, *QUICK)
+    assert "No: the last run was rejected" in looked_at(browser, site, "report-rejected")
+
+
+def test_a_shop_with_an_experiment(browser, site):
+    load_shop(site, 1500)
+    replay(site, 3, *QUICK, *EXPERIMENT, table="events")
+    sell_more_to(site, "ours")
+    site.train("--force", *EXPERIMENT)
+    text = looked_at(browser, site, "report-shop")
+    assert "Yes: ours does better" in text and "Events by kind" in text
+    assert not re.search(r"\b(rat(ed|ings?)|like[ds])\b", text, re.IGNORECASE)
 
 
 def test_titles_that_are_markup_or_very_long(browser, site):
     ratings, films = sample()
     site.load(ratings, hostile_items(films))
     replay(site, 2, *QUICK)
-    site.sql("DELETE FROM ratings WHERE user_id > 50")
-    site.train(code=3)
+    get_rejected(site, *QUICK)
     text = looked_at(browser, site, "hostile")
     assert all(title in text for title in HOSTILE)
 

@@ -7,15 +7,27 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.browser import Tab, open_browser
-from tests.dashboard.nights import HOSTILE, as_analyst, hostile_items, load_for_replay, replay
+from tests.dashboard.nights import (
+    EXPERIMENT,
+    HOSTILE,
+    Nights,
+    as_analyst,
+    get_rejected,
+    hostile_items,
+    load_for_replay,
+    load_shop,
+    replay,
+    sell_more_to,
+)
 from tests.dashboard.scratch_superset import scratch_superset
-from tests.sites import QUICK, postgres_only, sample
+from tests.sites import QUICK, postgres_only, recsys, sample
 
 CHARTS = "[data-test=chart-grid-component]:visible"
 # Whether a canvas has a pixel of real colour below its legend, as no axis or label has.
 COLOURED = """canvas => canvas.getContext('2d')
     .getImageData(0, 40, canvas.width, canvas.height).data
     .some((red, k, all) => k % 4 == 0 && all[k + 3] > 200 && Math.abs(red - all[k + 2]) > 60)"""
+NOTHING = "No results were returned for this query"
 expect.set_options(timeout=60_000)
 
 
@@ -28,49 +40,74 @@ def superset():
 @pytest.fixture
 def tab(superset):
     with open_browser() as browser:
-        tab = Tab(browser, 1280, 3500)
+        tab = Tab(browser, 1280, 5800)
         tab.page.set_default_timeout(60_000)
         superset.log_in(tab.page)
         yield tab
 
 
-def open_dashboard(superset, tab, site, url=None):
-    """Import by the dialog, as an analyst does. Returns the answers to the charts' queries."""
-    site.run("superset", *(["--url", url] if url else []))
+@pytest.fixture(scope="module")
+def passwords(server):
+    rules = server.home / "data/pg_hba.conf"
+    rules.write_text("host all analyst,guest 127.0.0.1/32 scram-sha-256\n" + rules.read_text())
+    server.administer("SELECT pg_reload_conf()")
+
+
+def import_bundle(superset, tab, site, url=None, again=False):
+    """By the docs' command and the dialog, as an analyst does. Returns the dashboard's address."""
+    recsys("superset", *(["--url", url] if url else ["--db", site.url]))
     page = tab.page
-    superset.empty(page)
+    if not again:
+        superset.empty(page)
     page.goto(f"{superset.url}/dashboard/list/")
     page.click("[data-test=import-button]")
     page.set_input_files("input[type=file]", site.folder / "recsys-superset.zip")
-    confirm = page.get_by_role("dialog").get_by_role("button", name="Import")
-    confirm.click()
-    if url:
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_role("button", name="Import").click()
+    if again:
+        page.fill("[data-test=overwrite-modal-input]", "OVERWRITE")
+        dialog.get_by_role("button", name="Overwrite").click()
+    elif url:
         page.fill("input[type=password]", "change-me")
-        tab.errors.clear()  # the refusal by which Superset asks for the password
-        confirm.click()
+        dialog.get_by_role("button", name="Import").click()
+    expect(dialog).to_be_hidden()
+    tab.errors.clear()  # the refusal by which Superset asks for a password, or to overwrite
     link = page.get_by_role("link", name=f"Recommendations ({site.url.rpartition('/')[2]})")
-    address = link.get_attribute("href")
-    answers = []
-    page.on("response", lambda answer: "/chart/data" in answer.url and answers.append(answer))
-    page.goto(superset.url + address)
-    return answers
+    return superset.url + link.get_attribute("href")
 
 
-def drawn(page):
-    """The names of the charts in sight, once each has drawn data."""
-    expect(page.locator(CHARTS).first).to_be_visible()
-    names = []
-    for chart in page.locator(CHARTS).all():
-        names.append(chart.get_attribute("data-test-chart-name"))
-        kind = chart.get_attribute("data-test-viz-type")
-        if kind == "table":
-            expect(chart.locator("tbody td").last).to_be_attached()
-        elif kind == "big_number_total":
+def drawn(tab, title, picture=None):
+    """Opens a tab of the dashboard. Returns each chart's name, and whether it has drawn data."""
+    page, found = tab.page, {}
+    page.get_by_role("tab", name=title).click()
+    panel = page.get_by_role("tabpanel", name=title)
+    expect(panel.locator(CHARTS).first).to_be_visible()
+    for chart in panel.locator(CHARTS).all():
+        nothing, kind = chart.get_by_text(NOTHING), chart.get_attribute("data-test-viz-type")
+        expect(nothing.or_(chart.locator("table, canvas, .header-line")).first).to_be_attached()
+        has_data = found[chart.get_attribute("data-test-chart-name")] = not nothing.count()
+        if kind == "big_number_total":
             expect(chart.locator(".header-line")).to_have_text(re.compile(r"^[\d,.]+%?$"))
-        else:
+        elif kind == "table" and has_data:
+            expect(chart.locator("tbody td").last).to_be_attached()
+        elif has_data:
             page.wait_for_function(COLOURED, arg=chart.locator("canvas").first.element_handle())
         expect(chart.locator("[role=alert], [data-test=warning]")).to_have_count(0)
-    return names
+    if picture:
+        page.wait_for_timeout(1500)  # lines grow for a second
+        tab.screenshot(picture)
+    return found
+
+
+def empty(charts):
+    return {name for name, has_data in charts.items() if not has_data}
+
+
+def assert_answers_at_the_top(page, site):
+    table = page.locator("[data-test-chart-name='In short']")
+    assert table.bounding_box()["y"] < 400
+    for question, answer in site.sql("SELECT question, answer FROM dashboard_answers"):
+        expect(table.locator("tr", has_text=question)).to_contain_text(answer)
 
 
 def choose_user(page, user):
@@ -80,51 +117,85 @@ def choose_user(page, user):
     page.get_by_role("button", name="Apply").click()
 
 
-def assert_all_answered(tab, answers):
-    for answer in answers:
-        assert answer.ok and all(result["rowcount"] for result in answer.json()["result"])
+@postgres_only
+def test_a_film_site_over_ten_runs_and_after_a_rejected_one(superset, tab, site, passwords):
+    load_for_replay(site, 2000)
+    replay(site, 10, *QUICK)
+    address, page = import_bundle(superset, tab, site, as_analyst(site)), tab.page
+    page.goto(address)
+    charts = drawn(tab, "Overview", "superset") | drawn(tab, "One user", "superset-no-user")
+    assert empty(charts) == set()
+    charts |= drawn(tab, "Experiments", "superset-no-experiment")
+    with zipfile.ZipFile(site.folder / "recsys-superset.zip") as bundle:
+        assert len(charts) == sum("/charts/" in name for name in bundle.namelist())
+
+    drawn(tab, "One user")
+    user = site.one("SELECT max(user_id) FROM likes")  # one that the filter does not offer
+    choose_user(page, user)
+    query = "SELECT title FROM dashboard_user_list WHERE user_id = ? ORDER BY rank"
+    shown = page.locator(CHARTS).last
+    expect(shown.locator("tbody td:nth-child(3)")).to_have_text(site.column(query, user))
+    expect(shown.locator("tbody td").first).to_have_text(str(user))
+    drawn(tab, "One user", "superset-user")
+    page.get_by_role("button", name="Clear all").click()
+    if (apply := page.get_by_role("button", name="Apply")).is_enabled():
+        apply.click()
+    expect(shown.locator("tbody td").first).to_have_text(
+        str(site.one("SELECT min(user_id) FROM ratings"))
+    )
+    assert empty(drawn(tab, "One user")) == set()
+
+    get_rejected(site, *QUICK)
+    page.goto(address)
+    assert empty(drawn(tab, "Overview", "superset-rejected")) == set()
+    assert_answers_at_the_top(page, site)
     assert tab.errors == []
 
 
 @postgres_only
-def test_every_chart_draws_over_ten_runs_for_a_read_only_role(superset, tab, site, server):
-    load_for_replay(site, 2000)
-    replay(site, 10, *QUICK)
-    rules = server.home / "data/pg_hba.conf"
-    rules.write_text("host all analyst 127.0.0.1/32 scram-sha-256\n" + rules.read_text())
-    server.administer("SELECT pg_reload_conf()")
-    answers, page = open_dashboard(superset, tab, site, as_analyst(site)), tab.page
+def test_a_shop_without_the_grant_on_single_users(superset, tab, site, passwords):
+    load_shop(site, 1500)
+    nights, url = Nights(site, 2, "events"), as_analyst(site, "guest", single_users=False)
+    import_bundle(superset, tab, site, url)  # in the words for a film site, since no run is live
+    site.train(*EXPERIMENT)
+    address, page = import_bundle(superset, tab, site, url, again=True), tab.page
+    page.goto(address)
+    assert empty(drawn(tab, "Overview", "superset-shop-first")) == {
+        "Later purchases that were in the top 10",
+        "Later purchases, counted",
+    }
+    assert_answers_at_the_top(page, site)
 
-    names = drawn(page)
-    page.wait_for_timeout(1500)  # lines grow for a second
-    tab.screenshot("superset")
+    for _ in range(2):
+        nights.advance()
+        site.train("--force", *EXPERIMENT)
+    sell_more_to(site, "ours")
+    site.train("--force", *EXPERIMENT)
+    get_rejected(site, *QUICK, *EXPERIMENT, table="events")
+    page.goto(address)
+    assert empty(drawn(tab, "Overview", "superset-shop")) == set()
+    assert_answers_at_the_top(page, site)
+    assert not re.search(r"\b(rat(ed|ings?)|like[ds])\b", page.inner_text("body"), re.IGNORECASE)
+    assert empty(drawn(tab, "Experiments", "superset-experiment")) == set()
+    assert tab.errors == []
+
     page.get_by_role("tab", name="One user").click()
-    expect(page.locator(CHARTS)).to_have_count(2)
-    names += drawn(page)
-    with zipfile.ZipFile(site.folder / "recsys-superset.zip") as bundle:
-        assert len(set(names)) == sum("/charts/" in name for name in bundle.namelist())
-
-    user = site.one("SELECT max(user_id) FROM likes")  # one that the filter does not offer
-    choose_user(page, user)
-    query = "SELECT title FROM dashboard_user_list WHERE user_id = ? ORDER BY rank"
-    cells = page.locator(CHARTS).last.locator("tbody td:nth-child(2)")
-    expect(cells).to_have_text(site.column(query, user))
-    tab.screenshot("superset-user")
-    assert_all_answered(tab, answers)
+    expect(page.locator(CHARTS).last.get_by_role("alert")).to_be_visible()
+    tab.screenshot("superset-no-grant")
+    assert empty(drawn(tab, "Overview")) == set()
 
 
 def test_titles_stay_text_on_either_database(superset, tab, site):
     ratings, films = sample()
     spelled = ratings.userId.map("00000000-0000-0000-0000-{:012}".format)
     site.load(ratings.assign(userId=spelled), hostile_items(films), "--set=user_id_type=uuid")
-    replay(site, 3, *QUICK)
-    answers, page = open_dashboard(superset, tab, site), tab.page
-    drawn(page)
+    replay(site, 2, *QUICK)
+    page = tab.page
+    page.goto(import_bundle(superset, tab, site))
+    drawn(tab, "Overview")
     text = page.locator("[data-test-chart-name='Most recommended']").text_content()
     assert all(title in text.replace("\N{SOFT HYPHEN}", "") for title in HOSTILE)
-    page.locator("[data-test-chart-name=Categories] canvas").hover()  # its tooltip is HTML
-    page.get_by_role("tab", name="One user").click()
-    expect(page.locator(CHARTS)).to_have_count(2)
-    drawn(page)
+    page.locator("[data-test-chart-name^=Categories] canvas").hover()  # its tooltip is HTML
+    assert empty(drawn(tab, "One user")) == set()
     assert page.locator("img[src=x]").count() == 0
-    assert_all_answered(tab, answers)
+    assert tab.errors == []

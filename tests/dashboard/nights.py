@@ -2,10 +2,17 @@
 
 import os
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 
+from recsys.data.sample_shop import make_shop
 from tests.sites import sample
 
+EXPERIMENT = (
+    "--set=experiment.name=spring",
+    "--set=experiment.variants.control=popular",
+    "--set=experiment.variants.ours=blend",
+)
 HOSTILE = [
     "<script>alert(1)</script>",
     "</script></style></title>",
@@ -32,29 +39,51 @@ def load_for_replay(site, users):
         site.load(*sample(users))
 
 
-class Nights:
-    """Takes the newer half of a site's ratings away, and gives them back in `count` steps."""
+def load_shop(site, customers):
+    shop = make_shop(customers)
+    events, items = site.file("events.csv", shop.events()), site.file("items.csv", shop.products)
+    site.run("load", "--events", events, "--items", items)
 
-    def __init__(self, site, count):
-        times = site.column("SELECT rated_at FROM ratings ORDER BY rated_at")
+
+class Nights:
+    """Takes the newer half of a table's rows away, and gives them back in `count` steps."""
+
+    def __init__(self, site, count, table="ratings"):
+        time = {"ratings": "rated_at", "events": "happened_at"}[table]
+        times = site.column(f"SELECT {time} FROM {table} ORDER BY {time}")
         self.site = site
         self.ends = [times[(len(times) - 1) * (count + k) // (2 * count)] for k in range(count + 1)]
-        site.sql("CREATE TABLE coming AS SELECT * FROM ratings")
-        site.sql("DELETE FROM ratings WHERE rated_at > ?", self.ends[0])
+        self.adding = f"INSERT INTO {table} SELECT * FROM coming WHERE {time} > ? AND {time} <= ?"
+        site.sql(f"CREATE TABLE coming AS SELECT * FROM {table}")
+        site.sql(f"DELETE FROM {table} WHERE {time} > ?", self.ends[0])
 
     def advance(self):
-        span = self.ends.pop(0), self.ends[0]
-        self.site.sql(
-            "INSERT INTO ratings SELECT * FROM coming WHERE rated_at > ? AND rated_at <= ?", *span
-        )
+        self.site.sql(self.adding, self.ends.pop(0), self.ends[0])
 
 
-def replay(site, runs, *flags):
-    nights = Nights(site, runs - 1)
+def replay(site, runs, *flags, table="ratings"):
+    nights = Nights(site, runs - 1, table)
     for run in range(runs):
         if run:
             nights.advance()
         site.run("train", "--force", *flags)
+
+
+def sell_more_to(site, variant):
+    """Purchases dated now: of the top of most users' lists, and of one more item in `variant`."""
+    site.sql(
+        "INSERT INTO events (user_id, item_id, kind, happened_at, value)"
+        " SELECT user_id, item_id, 'purchase', ?, 3 + item_id / 20"
+        " FROM recommendations JOIN experiment_users USING (user_id)"
+        " WHERE rank <= user_id - user_id / 7 * 7 + CASE variant WHEN ? THEN 1 ELSE 0 END",
+        datetime.now(UTC) if site.postgres else datetime.now(UTC).isoformat(),
+        variant,
+    )
+
+
+def get_rejected(site, *flags, table="ratings"):
+    site.sql(f"DELETE FROM {table} WHERE user_id > 20")
+    site.run("train", *flags, code=3)
 
 
 def sql_blocks(page):
@@ -63,7 +92,8 @@ def sql_blocks(page):
     return re.findall(r"```sql\n(.*?)```", text, re.DOTALL)
 
 
-def as_analyst(site, role="analyst"):
-    """The URL of the role that docs/dashboards.md sets up."""
-    site.sql(sql_blocks("dashboards.md")[0].replace("analyst", role))
+def as_analyst(site, role="analyst", single_users=True):
+    """The URL of the role that docs/dashboards.md sets up, with or without its last grant."""
+    grants = sql_blocks("dashboards.md")[0].replace("analyst", role)
+    site.sql(grants if single_users else grants.rpartition("GRANT")[0])
     return site.url.replace("postgres@", f"{role}:change-me@")

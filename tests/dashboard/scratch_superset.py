@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 import subprocess
 import tempfile
 import time
@@ -14,17 +15,19 @@ import requests
 from tests.scratch_postgres import free_port
 
 PROGRAMS = Path(__file__).parents[2] / ".checks/superset/bin"
+BLANK = PROGRAMS.with_name("blank")  # a home that is set up once, since that takes a minute
 
 
 class Superset:
     def __init__(self, home):
-        self.home, self.port, self.password = Path(home), free_port(), secrets.token_hex(8)
-        self.url, config = f"http://127.0.0.1:{self.port}", self.home / "superset_config.py"
-        self.environment = os.environ | {"SUPERSET_HOME": home, "SUPERSET_CONFIG_PATH": str(config)}
-        config.write_text(
-            f"SECRET_KEY = {secrets.token_hex(32)!r}\n"
-            "PREVENT_UNSAFE_DB_CONNECTIONS = False  # allows SQLite\n"
-        )
+        self.home, self.port = Path(home), free_port()
+        self.url, self.config = f"http://127.0.0.1:{self.port}", self.home / "superset_config.py"
+        places = {"SUPERSET_HOME": home, "SUPERSET_CONFIG_PATH": str(self.config)}
+        self.environment = os.environ | places
+
+    @property
+    def password(self):
+        return (self.home / "password").read_text()
 
     def run(self, *arguments):
         command = [PROGRAMS / "superset", *arguments]
@@ -32,6 +35,11 @@ class Superset:
         assert done.returncode == 0, done.stderr[-3000:]
 
     def set_up(self):
+        self.config.write_text(
+            f"SECRET_KEY = {secrets.token_hex(32)!r}\n"
+            "PREVENT_UNSAFE_DB_CONNECTIONS = False  # allows SQLite\n"
+        )
+        (self.home / "password").write_text(secrets.token_hex(8))
         self.run("db", "upgrade")
         names = "--username=admin", "--firstname=A", "--lastname=B", "--email=admin@example.com"
         self.run("fab", "create-admin", *names, f"--password={self.password}")
@@ -84,6 +92,10 @@ class Superset:
 def scratch_superset():
     with tempfile.TemporaryDirectory(prefix="recsys-superset-") as home:
         superset = Superset(home)
-        superset.set_up()
+        if BLANK.exists():
+            shutil.copytree(BLANK, home, dirs_exist_ok=True)
+        else:
+            superset.set_up()
+            shutil.copytree(home, BLANK)
         with superset.serving():
             yield superset

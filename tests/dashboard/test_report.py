@@ -1,12 +1,11 @@
 import re
+import uuid
 from html.parser import HTMLParser
 
 import pytest
 
-from recsys.dashboard import report
-from recsys.models.reasons import REASONS
-from tests.dashboard.nights import HOSTILE, hostile_items, replay
-from tests.sites import sample
+from tests.dashboard.nights import HOSTILE, as_analyst, hostile_items, load_shop, replay
+from tests.sites import Site, postgres_only, sample
 
 LFM = ("--models=lfm", "--set=lfm.weight=3", "--set=lfm.penalty=10")
 
@@ -35,7 +34,7 @@ class Page(HTMLParser):
 
 
 def test_the_page_gives_the_figures_of_the_views(site):
-    site.load(*sample(60))
+    site.load(*sample())
     replay(site, 3, *LFM)
     page = Page(site)
 
@@ -46,20 +45,50 @@ def test_the_page_gives_the_figures_of_the_views(site):
             assert form.format(*row) in page.sections[section]
 
     outcomes, live = "FROM dashboard_outcomes", "WHERE is_live"
-    shows("worked", "{} {} {} {}", f"SELECT run_id, likes, hits, popular_hits {outcomes}")
-    shows("worked", "Our lists, run {}: {:.1%}", f"SELECT run_id, hit_share {outcomes}")
-    shows("header", "{:.1%} of later likes", f"SELECT hit_share {outcomes} WHERE run_id = 2")
-    shows("good", "{} {:.3f}", f"SELECT model, ndcg FROM dashboard_quality {live}")
-    shows("header", "{:.1%} of the catalogue", f"SELECT coverage FROM dashboard_lists {live}")
+    shows("header", "{} {} {}", "SELECT question, answer, detail FROM dashboard_answers")
+    counts = "run_id, users, likes, hits, popular_hits"
+    shows("worked", "{} {} {} {} {}", f"SELECT {counts} {outcomes}")
+    shows("worked", "What users see, run {}: {:.1%}", f"SELECT run_id, hit_share {outcomes}")
+    shows("good", "{} {:.3f}", f"SELECT series, ndcg FROM dashboard_quality {live} AND enough")
+    shows("shown", "{:.1%} of the catalogue", f"SELECT coverage FROM dashboard_lists {live}")
     shows("shown", "{:.1%} of the average", f"SELECT changed FROM dashboard_lists {live}")
-    for name, view in (("band", "popularity"), ("category", "categories")):
+    shows("shown", "{} {:.1%}", f"SELECT label, recommended_share FROM dashboard_reasons {live}")
+    for name, view in (("label", "popularity"), ("category", "categories")):
         shares = f"SELECT {name}, recommended_share, liked_share FROM dashboard_{view} {live}"
         shows("shown", "{} {:.1%} {:.1%}", shares)
-    shows(
-        "shown", "{} {:.1%}", "SELECT title, user_share FROM dashboard_top_items WHERE rank <= 10"
-    )
+    shows("personal", "run {}: {:.1%}", "SELECT run_id, overlap FROM dashboard_lists")
+    top = "SELECT title, user_share FROM dashboard_top_items WHERE rank <= 10"
+    shows("personal", "{} {:.1%}", top)
     shows("topics", "{}", "SELECT title FROM dashboard_topics WHERE rank <= 4")
     shows("healthy", "{}", f"SELECT stage FROM dashboard_stages {live}")
+
+
+def test_a_score_of_too_few_users_is_left_out_of_the_trend(site):
+    site.load(*sample(60))
+    replay(site, 3, *LFM)
+    site.sql("UPDATE run_metrics SET users = CASE run_id WHEN 2 THEN 1 ELSE 50 END")
+    section = Page(site).sections["good"]
+    assert "run 1:" in section and "run 2:" not in section
+    assert "Left out for too few: 1 run." in section
+
+
+def test_a_shop_is_told_of_purchases_and_orders_and_never_of_ratings(site):
+    load_shop(site, 60)
+    site.train(*LFM)
+    page = Page(site)
+    assert not re.search(r"\b(rat(ed|ings?)|like[ds])\b", page.text, re.IGNORECASE)
+    assert "The rest of an order or a visit" in page.sections["good"]
+    kinds = site.sql("SELECT kind, count(*) FROM events GROUP BY kind")
+    assert sorted(site.sql("SELECT kind, events FROM dashboard_events")) == sorted(kinds)
+    assert f"Purchases {dict(kinds)['purchase']:,}" in page.sections["healthy"]
+
+
+@postgres_only
+def test_without_the_grant_on_single_users_only_they_are_left_out(trained):
+    url = as_analyst(trained, f"analyst_{uuid.uuid4().hex[:8]}", single_users=False)
+    analyst = Site(url, trained.folder)
+    assert set(Page(trained).sections) - set(Page(analyst).sections) == {"users"}
+    assert "dashboard_user" in analyst.refuses("report", "--user=1", code=77)
 
 
 def test_titles_stay_text_and_the_page_needs_nothing_else(trained):
@@ -90,10 +119,10 @@ def test_one_run_without_items_times_or_ratings_gives_a_sensible_page(site):
     site.train(*LFM)
     page = Page(site)
     assert "Nothing to count yet" in page.sections["worked"]
-    assert "held out at random" in page.sections["good"]
-    assert "Categories" not in page.text and "Topic 1" in page.sections["topics"]
+    assert "hidden at random" in page.sections["good"]
+    assert "largest categories" not in page.text and "Topic 1" in page.sections["topics"]
     top = site.one("SELECT item_id FROM dashboard_top_items WHERE rank = 1")
-    assert f"Item {top} " in page.sections["shown"]
+    assert f"Item {top} " in page.sections["personal"]
 
 
 @pytest.mark.parametrize("pairs", ["1,1", "1,1\n1,2\n2,1"])
@@ -107,11 +136,11 @@ def test_a_handful_of_ratings_gives_a_page(site, pairs):
 def test_a_rejected_run_and_a_rollback_show_at_the_top(trained):
     trained.train(*LFM, "--force")
     trained.run("rollback")
-    assert "Run 1 is live, after a rollback" in Page(trained).sections["header"]
+    assert "Run 2 was rolled back" in Page(trained).sections["header"]
     trained.sql("DELETE FROM ratings WHERE user_id > 20")
     trained.train(*LFM, code=3)
     page = Page(trained)
-    assert "Rejected Run 3 was not published. Run 1 stays live" in page.sections["header"]
+    assert "Is it healthy? No: the last run was rejected Run 1 is live" in page.sections["header"]
     assert trained.one("SELECT error FROM runs WHERE run_id = 3")[:80] in page.sections["healthy"]
 
 
@@ -124,7 +153,3 @@ def test_what_stops_a_report_is_said_in_a_line(site):
 
 def test_a_folder_that_is_missing_is_named(trained):
     assert "nowhere" in trained.refuses("report", "--out=nowhere/a.html", code=74)
-
-
-def test_every_reason_has_its_words():
-    assert set(report.REASONS) == set(REASONS)

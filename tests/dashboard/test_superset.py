@@ -5,12 +5,16 @@ import zipfile
 import pytest
 import yaml
 
-from tests.sites import Site, postgres_only, sqlite_only
+from tests.sites import Site, postgres_only, recsys, sqlite_only
 
 
 def exported(site, *flags):
     site.run("superset", *flags)
-    with zipfile.ZipFile(site.folder / "recsys-superset.zip") as archive:
+    return unpacked(site.folder / "recsys-superset.zip")
+
+
+def unpacked(path):
+    with zipfile.ZipFile(path) as archive:
         return {name: yaml.safe_load(archive.read(name)) for name in archive.namelist()}
 
 
@@ -32,7 +36,10 @@ def test_every_chart_is_placed_and_names_only_columns_of_its_view(site):
             *(only["subject"] for only in params["adhoc_filters"]),
             *(m["column"]["column_name"] for m in params.get("metrics", [params.get("metric")])),
         }
-        assert used <= {column["column_name"] for column in dataset["columns"]}
+        columns = {
+            c["column_name"]: c["expression"] or c["column_name"] for c in dataset["columns"]
+        }
+        used = [columns[name] for name in used]
         site.sql(f"SELECT {', '.join(used)} FROM {dataset['schema']}.{dataset['table_name']}")
         assert chart["viz_type"] != "table" or params["allow_render_html"] is False
     placed = [part for name, part in dashboard["position"].items() if name.startswith("CHART")]
@@ -70,6 +77,13 @@ def test_two_schemas_share_a_connection_but_no_chart(site):
         "recsys/databases/recsys.yaml",
     ]
     assert {dataset["schema"] for dataset in of_kind(other, "datasets")} == {"other"}
+
+
+def test_the_url_alone_names_the_database(site):
+    site.run("migrate")
+    expected = exported(site)
+    recsys("superset", "--url", site.url, "--out=alone.zip")
+    assert unpacked(site.folder / "alone.zip") == expected
 
 
 @sqlite_only

@@ -1,6 +1,6 @@
 """Commands as real processes, which can be held at any moment of their work.
 
-A moment is the start of a stage (`stage Reading ratings`), a statement about to be sent
+A moment is the start of a stage (`stage Reading the data`), a statement about to be sent
 (`sql UPDATE …`), the middle of a COPY (`copy`), or a commit of changes about to be sent (`commit`).
 """
 

@@ -135,6 +135,19 @@ def test_a_role_that_could_run_status_still_can_and_a_reader_gains_nothing(relea
 
 
 @postgres_only
+def test_an_analyst_of_the_release_can_still_write_the_report(released):
+    views = ", ".join(f"recsys.dashboard_{name}" for name in DASHBOARDS.split())
+    analyst = as_new_role(
+        released,
+        "GRANT USAGE ON SCHEMA recsys TO {}",
+        f"GRANT SELECT ON recsys.recsys_version, recsys.recsys_state, {views} TO {{}}",
+    )
+    released.run("migrate")
+    analyst.run("report")
+    assert "Is it healthy?" in (released.folder / "recsys-report.html").read_text("utf-8")
+
+
+@postgres_only
 def test_a_reader_is_never_refused_while_it_migrates(released):
     done, failures = threading.Event(), []
 

@@ -70,7 +70,13 @@ def _passages(cells: Cells, role: str) -> list[str | None]:
 
 
 def _names(cells: Cells, role: str, none: tuple[str, ...] = ()) -> list[str | None]:
-    names = _texts(cells, role) if role in cells.headers else []
+    """Of a list, such as a book's authors, the first."""
+    if role not in cells.headers:
+        return []
+    if _holds_lists(column := cells.table[role]):
+        names = [_tidy(str(own[0] or "")) if own else None for own in column.to_pylist()]
+    else:
+        names = _texts(cells, role)
     for row, name in enumerate(names):
         if name and len(name) > MAX_ID_LENGTH:
             advice = f'Correct it, or ignore it with files.{role.removesuffix("_id")}_column="".'

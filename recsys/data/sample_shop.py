@@ -26,7 +26,7 @@ GUESTS = 0.15  # of the customers
 
 @dataclass(frozen=True)
 class Shop:
-    products: pd.DataFrame  # id, name, category, price
+    products: pd.DataFrame  # id, name, category, brand, price
     orders: pd.DataFrame  # id, customer_id, status, created_at
     order_lines: pd.DataFrame  # order_id, product_id, quantity, unit_price
     page_views: pd.DataFrame  # customer_id, visit_id, product_id, viewed_at
@@ -48,11 +48,11 @@ def make_shop(customers: int = 400, seed: int = 0) -> Shop:
     """Each customer has a brand, a few occasions and a few staples. A guest comes only once."""
     random = np.random.default_rng(seed)
     products = pd.DataFrame(
-        (f"{brand} {good}", occasion)
+        (f"{brand} {good}", occasion, brand)
         for occasion, goods in OCCASIONS.items()
         for good in goods.split(", ")
         for brand in BRANDS
-    ).set_axis(["name", "category"], axis=1)
+    ).set_axis(["name", "category", "brand"], axis=1)
     products.insert(0, "id", products.index + 1)
     products["price"] = random.integers(1, 12, len(products)) - 0.01
     shelves = products["id"].to_numpy().reshape(len(OCCASIONS), -1, len(BRANDS))

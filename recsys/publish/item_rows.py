@@ -83,7 +83,7 @@ def item_rows(
     columns = {"item_id": omitted, "by_train": pa.repeat(True, len(omitted))}
     yield "run_omitted_items", pa.table(columns)
 
-    topics = find_topics(vectors, likes, catalogue, trained.blocked, most_topics)
+    topics = find_topics(vectors, blend.content, likes, catalogue, trained.blocked, most_topics)
     sizes = np.bincount(topics.of_items, minlength=1)[1:]
     labels = pa.array(topics.labels, pa.string())
     yield (

@@ -1,10 +1,12 @@
 """Labels for topics: a few terms that set each apart, short enough to head a shelf."""
 
+import html
 import re
 import string
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count, pairwise
 from math import log
 
 from recsys.compute.arrays import Ints
@@ -12,18 +14,19 @@ from recsys.dataset.catalogue import Catalogue
 from recsys.ranking.alike_titles import FILLERS
 
 READ = 100  # of a topic's most liked items
-LONGEST = 45  # characters, unless a title is needed to tell two labels apart
+LONGEST = 45  # characters, unless more is needed to tell two labels apart
 FEWEST = 3  # items that have a term
 # The share of a topic that must have a term of each kind, and what the kind counts.
 KINDS = {
-    "category": (0.12, 1.3),
+    "category": (0.18, 1.3),
     "years": (0.55, 0.8),
     "brand": (0.2, 1.0),
     "tag": (0.08, 1.0),
     "word": (0.08, 0.8),
 }
 LIFT = 1.3  # by which that share must exceed the term's share of all topics
-WEAKEST = 0.35  # of the best term's score, for a further one
+WEAKEST = 0.45  # of the best term's score, for a further one
+_EMPTY = FILLERS | {"best", "new", "set", "pack"}  # words that could head no shelf
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+")
 
 Term = tuple[str, str]  # a kind, and the words in lower case
@@ -59,15 +62,31 @@ def topic_labels(members: Sequence[Ints], likes: Ints, catalogue: Catalogue) -> 
                 score = worth * phrase * share * log(lift)
                 yield _Trait(term[0], spellings[term], score, frozenset(rows))
 
-    chosen = [_choose(list(traits(topic))) for topic in range(len(members))]
-    labels: list[str] = []
+    labels: dict[str, str] = {}  # by their lower case
     for topic, own in enumerate(members):
         title = next(iter(catalogue.titles.iloc[own[:1]][catalogue.titled[own[:1]]]), "")
-        label, taken = _worded(chosen[topic]), {"", *(other.casefold() for other in labels)}
-        titled = ": ".join(filter(None, [label, _short(title)]))
-        ways = label, titled, f"{titled or 'Topic'} {topic + 1}"
-        labels.append(next((way for way in ways if way.casefold() not in taken), ways[-1]))
-    return labels
+        ways = _ways(
+            sorted(traits(topic), key=lambda t: (-t.score, -len(t.text))), title, topic + 1
+        )
+        label = next(way for way in ways if way.casefold() not in labels)
+        labels[label.casefold()] = label
+    return list(labels.values())
+
+
+def _ways(traits: list[_Trait], title: str, topic: int) -> Iterator[str]:
+    """Labels from the best to the last resort."""
+    chosen = _choose(traits)
+    label = _worded(chosen)
+    if any(trait.kind != "years" for trait in chosen):
+        yield label
+        for trait in traits:
+            narrower = len(trait.holders) < max(len(other.holders) for other in chosen)
+            repeats = trait.kind == "years" or any(_share_a_word(trait, t) for t in chosen)
+            if narrower and not repeats:
+                yield f"{label}: {_worded([trait])}"
+    if title:
+        yield f"{label}, like {_short(title)}" if label else f"Like {_short(title)}"
+    yield from (f"{label or 'Topic'} {number}" for number in count(topic))
 
 
 def _holders(rows: Catalogue, spellings: dict[Term, str]) -> dict[Term, set[int]]:
@@ -79,6 +98,14 @@ def _holders(rows: Catalogue, spellings: dict[Term, str]) -> dict[Term, set[int]
         for kind, text in _terms(names[matrix.indptr[row] : matrix.indptr[row + 1]], *details):
             spellings.setdefault(term := (kind, text.casefold()), text)
             holders[term].add(row)
+    decades = sorted(term for term in holders if term[0] == "years")
+    for first, second in pairwise(decades):
+        both = holders[first] | holders[second]
+        if int(second[1][:-1]) - int(first[1][:-1]) == 10 and max(
+            len(holders[first]), len(holders[second])
+        ) < 0.7 * len(both):
+            term = "years", f"{first[1]}–{second[1]}"
+            holders[term], spellings[term] = both, term[1]
     return holders
 
 
@@ -88,12 +115,13 @@ def _terms(
     for path in categories:
         yield from (("category", level.strip()) for level in path.split(" > "))
     if year >= 1000:
-        decade = int(year) // 10 * 10
-        yield "years", f"{decade}s"
-        yield from (("years", f"{first}s–{first + 10}s") for first in (decade - 10, decade))
+        yield "years", f"{int(year) // 10 * 10}s"
     if not brand.isdecimal() and brand:
         yield "brand", brand
-    yield from (("word", words) for words in _phrases(re.sub(r"\(.*?\)|\[.*?\]", ",", title)))
+    title = re.sub(
+        r"\(.*?\)|\[.*?\]", ",", html.unescape(title.lower() if title.isupper() else title)
+    )
+    yield from (("word", words) for words in _phrases(title))
     for part in re.split(r"[,;\n|]", description[:400]):  # Short parts are a list of tags.
         if part.strip() and len(part.split()) <= 3 and part.strip()[0].isalpha():
             yield "tag", part.strip()
@@ -107,7 +135,7 @@ def _phrases(text: str) -> Iterator[str]:
         yield from (run[at : at + n] for n in (4, 3, 2) for at in range(len(run) - n + 1))
     before = ""
     for word in re.findall(r"[^\s.,:;!?/&()\"]+|\S", _UNSPACED.sub(",", text)):
-        if len(word) < 3 or not word[0].isalpha() or word.casefold() in FILLERS:
+        if len(word) < 3 or not word[0].isalpha() or word.casefold() in _EMPTY:
             before = ""
             continue
         yield from (word, f"{before} {word}") if before else (word,)
@@ -115,9 +143,9 @@ def _phrases(text: str) -> Iterator[str]:
 
 
 def _choose(traits: list[_Trait]) -> list[_Trait]:
-    """The best few that fit. One that repeats a word, or covers the same items, adds nothing."""
+    """The first few that fit. One that repeats a word, or covers the same items, adds nothing."""
     chosen: list[_Trait] = []
-    for trait in sorted(traits, key=lambda trait: (-trait.score, -len(trait.text))):
+    for trait in traits:
         named = [other for other in chosen if other.kind != "years"]
         if trait.kind == "years":
             is_new = len(named) == len(chosen)
@@ -130,11 +158,15 @@ def _choose(traits: list[_Trait]) -> list[_Trait]:
 
 
 def _echoes(trait: _Trait, other: _Trait) -> bool:
-    words, others = (
-        {word[:5] for word in t.text.casefold().split()} - {"&"} for t in (trait, other)
-    )
     inside = len(trait.holders & other.holders) / min(len(trait.holders), len(other.holders))
-    return bool(words & others) or inside > (0.9 if trait.kind == other.kind == "category" else 0.7)
+    most = 0.9 if trait.kind == other.kind == "category" else 0.7
+    return inside > most or _share_a_word(trait, other)
+
+
+def _share_a_word(trait: _Trait, other: _Trait) -> bool:
+    """By its first letters, which a plural has too."""
+    words, others = ({w[:4] for w in t.text.casefold().split()} - {"&"} for t in (trait, other))
+    return bool(words & others)
 
 
 def _worded(traits: list[_Trait]) -> str:

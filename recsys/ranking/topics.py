@@ -7,7 +7,9 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 
 from recsys.compute.arrays import Flags, Floats, Ints, unit
+from recsys.compute.blocks import row_blocks
 from recsys.dataset.catalogue import Catalogue
+from recsys.models.content import Content
 from recsys.ranking.similar_items import FEWEST_LIKES
 from recsys.ranking.topic_labels import topic_labels
 
@@ -17,13 +19,19 @@ MOST_LEARNED_FROM = 3000  # the most liked items
 
 @dataclass(frozen=True)
 class Topics:
-    of_items: Ints  # 1 for the most liked topic, and so on; NO_TOPIC with too few likes
+    of_items: Ints  # 1 for the most liked topic, and so on; NO_TOPIC if nothing places it
     labels: list[str]
 
 
 def find_topics(
-    vectors: Floats | None, likes: Ints, catalogue: Catalogue, blocked: Flags, most: int
+    vectors: Floats | None,
+    content: Content | None,
+    likes: Ints,
+    catalogue: Catalogue,
+    blocked: Flags,
+    most: int,
 ) -> Topics:
+    """An item with too few likes joins the topic whose members are most like it in content."""
     of_items = np.full(len(likes), NO_TOPIC, np.int32)
     if vectors is None:
         return Topics(of_items, [])
@@ -36,7 +44,18 @@ def find_topics(
     members = [items[clusters == c] for c in np.argsort(-weights) if weights[c]]
     for topic, own in enumerate(members, 1):
         of_items[own] = topic
+    if content:
+        _join_by_content(of_items, members, content.vectors)
     return Topics(of_items, topic_labels([own[~blocked[own]] for own in members], likes, catalogue))
+
+
+def _join_by_content(of_items: Ints, members: list[Ints], vectors: Floats) -> None:
+    centres = unit(np.stack([vectors[own].sum(axis=0) for own in members]))
+    others = np.flatnonzero(of_items == NO_TOPIC)
+    for block in row_blocks(len(others), 8192):
+        likeness = vectors[others[block]] @ centres.T
+        best = likeness.argmax(axis=1) + 1
+        of_items[others[block]] = np.where(likeness.max(axis=1) > 0, best, NO_TOPIC)
 
 
 def _cluster(directions: Floats, count: int) -> Ints:

@@ -53,7 +53,7 @@ class RatingsTable(LogTable):
     """Values of the rating column that mean "not rated". Empty says that there is none."""
 
 
-class ItemsTable(SourceTable, ItemColumns):
+class ItemsTable(ItemColumns, SourceTable):
     price_column: str | None = None
     """The column of prices."""
 

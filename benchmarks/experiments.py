@@ -14,7 +14,7 @@ from recsys.experiments.results import METRICS, RECENT_DAYS, Look, results_of
 from recsys.settings.experiment import Variant
 
 DAYS = 30
-ORDERS_A_DAY = 1 / 60  # for the average user
+ORDERS_A_DAY = 1 / 30  # for the average user
 NEWCOMERS = 0.1  # of all users: those who arrive during the experiment
 
 

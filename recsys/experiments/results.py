@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import hypot
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Judgement:
 
 def results_of(look: Look, finished: bool = False) -> list[dict[str, object]]:
     """The rows of `experiment_figures`."""
-    before = np.column_stack([*look.recent.values(), *look.earlier.values()])
+    before = np.vstack([*look.recent.values(), *look.earlier.values()])
     comparison = Comparison(look.places, len(look.variants), before)
     periods = look.since, look.recent, look.earlier
     recorded = [metric for metric in METRICS if any(some[metric].any() for some in periods)]
@@ -104,8 +105,9 @@ class _Judge:
         elif self.finished:
             finding, verdict = "unclear", f"It ended with no clear difference. {span}"
         else:
-            # A gap that is mostly noise says little about the true one.
-            likely = max(abs(gap.size) / (1 + (gap.error / HOPED_FOR) ** 2), SMALL)
+            # The true gap's likely size, if gaps of about HOPED_FOR are usual.
+            trust = 1 / (1 + (gap.error / HOPED_FOR) ** 2)
+            likely = max(hypot(trust * gap.size, trust**0.5 * gap.error), SMALL)
             days, wait = self._wait(gap.error, self.look.days, likely)
             finding, verdict = "unclear", f"No clear difference yet. {span} {wait}"
         return Judgement(finding, verdict, lift, low, high, days)

@@ -48,11 +48,11 @@ def capped(values: Doubles) -> Doubles:
 
 
 class Comparison:
-    """Users in their variants, with what was known of them before the start (users × k)."""
+    """Users in their variants, with what was known of them before the start (k × users)."""
 
     def __init__(self, variants: Ints, count: int, before: Doubles) -> None:
         self.variants, self.sizes = variants, np.bincount(variants, minlength=count)
-        known = [*map(capped, before.T), before.any(axis=1).astype(np.float64)]
+        known = [*map(capped, before), before.any(axis=0).astype(np.float64)]
         known = [(c - c.mean()) / c.std() for c in known if _is_telling(c)]
         known_of = np.reshape(known, (len(known), len(variants)))
         self._luck = np.reshape([*map(self._means, known)], (len(known), count))
@@ -62,6 +62,8 @@ class Comparison:
 
     def gaps(self, values: Doubles) -> list[Gap | None]:
         """Of each variant after the first, against that. None where too few users are active."""
+        if not values.any():
+            return [None] * (len(self.sizes) - 1)
         values = capped(values)
         means = self._means(values)
         slopes = self._solver @ values

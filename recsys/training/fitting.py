@@ -22,6 +22,7 @@ from recsys.progress import stage
 from recsys.ranking.blend import AGAIN, BLEND, SERVED, Blend, FittedInput, ListSpec, main_vectors
 from recsys.ranking.traits import Traits
 from recsys.settings import Settings
+from recsys.settings.lists import ListSettings
 from recsys.training.choosing import Chosen
 from recsys.training.weighting import carried_over, dialled, learn_weights, prior_again, prior_list
 
@@ -36,6 +37,7 @@ class Fitted:
     blend: Blend
     choices: Choices
     metrics: list[Metric]
+    learned: ListSpec  # the served list before it is `shaped`
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,18 @@ def fit_blend(
     log = log.trusted()
     rehearsal, ratings = _rehearse(hold_out(log), inputs, settings, last_choices or {}), log.pairs
     final = _fit(rehearsal.inputs, ratings, rehearsal.starts)
-    for name, prior in _priors(final, inputs, settings).items():
-        spec = carried_over(rehearsal.learned.get(name), prior)
-        final = final.with_list(name, dialled(spec, inputs, settings.blend.trending))
+    priors = _priors(final, inputs, settings)
+    learned = {name: carried_over(rehearsal.learned.get(name), p) for name, p in priors.items()}
+    final = replace(final, lists=learned | {SERVED: shaped(learned[SERVED], inputs, settings)})
     models = {name: each.model for name, each in rehearsal.inputs.items()}
     choices = {name: m.guess(ratings) for name, m in models.items() if isinstance(m, Tunable)}
     popular = _fallback(final, rehearsal.popular)
-    return Fitted(replace(final, popular=popular), choices, rehearsal.metrics)
+    return Fitted(replace(final, popular=popular), choices, rehearsal.metrics, learned[SERVED])
+
+
+def shaped(learned: ListSpec, inputs: Chosen, settings: ListSettings) -> ListSpec:
+    """A list to serve, as the settings want it."""
+    return dialled(learned, inputs, settings.blend.trending)
 
 
 def check_trainable(ratings: Interactions) -> None:
@@ -175,7 +182,7 @@ def _judge(trial: Blend, inputs: Chosen, held: HoldOut, settings: Settings) -> R
         # A case of taste holds out whole pairs, so it would teach that nothing is bought again.
         moments = held.moments[:2] if repeats and held.ratings.kinds is not None else held.moments
         checked, learned[SERVED] = _learn(trial, priors[SERVED], inputs, held, moments, repeats)
-        trial = trial.with_list(BLEND, dialled(checked, inputs, settings.blend.trending))
+        trial = trial.with_list(BLEND, shaped(checked, inputs, settings))
         names.append(BLEND)
 
     cases = {m: held.cases(m, held.users(m, [2]), MOST_CASES, 1, repeats) for m in held.moments}

@@ -52,7 +52,6 @@ class Settings(BaseSettings, InputSections, ListSettings):
     models: Names = ("lfm", "user2vec")
     top_n: int = Field(50, ge=1, le=1000)
     similar_n: int = Field(20, ge=1, le=200)
-    max_per_group: int = Field(2, ge=0, le=10)
     topics: int = Field(20, ge=1, le=500)
     repeats: bool = False
 

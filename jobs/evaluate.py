@@ -1,5 +1,5 @@
 import json
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -22,6 +22,10 @@ METRICS = [
 LEGEND = (
     "± is a standard error. overlap is the share of a list that two users have in common, and"
     " commonest the share of lists that hold the most listed item: lower is more personal."
+)
+HINT = (
+    "To see what the transformer would add, which takes some minutes:"
+    " recsys evaluate --models lfm,user2vec,sequence"
 )
 
 
@@ -46,4 +50,20 @@ def evaluate(
             for model in rows.sort_values("value", ascending=False)["model"]
         ]
         tables.append(Table(f"{name}: the top {k}, over {rows['users'].max():,} users", records))
-    job.report(figures, *tables, LEGEND)
+    job.report(figures, *tables, LEGEND, *(_worth(figures, k) or [HINT] * (not models)))
+
+
+def _worth(figures: list[dict[str, Any]], k: int) -> list[str]:
+    """A sentence for each model that the blend was also trained without."""
+    seconds = {f["model"]: f["value"] for f in figures if f["metric"] == "seconds"}
+    sentences = []
+    for model, cost in seconds.items():
+        gains = ", ".join(
+            f"{f['value']:+.3f} ±{f['error'] or 0:.3f} in {f['split']}"
+            for f in figures
+            if (f["model"], f["metric"]) == (model, "gain")
+        )
+        sentences.append(
+            f"{model} adds {cost:,.0f} s to training, and changes the blend's nDCG@{k} by {gains}."
+        )
+    return sentences

@@ -25,7 +25,7 @@ log = logging.getLogger("recsys")
 Count = Annotated[int, typer.Option("-n", min=1, max=1000, help="How many to show.")]
 Models = Annotated[
     str | None,
-    typer.Option(metavar="A,B", help="lfm, user2vec, lfm-sgd or package.module:Class."),
+    typer.Option(metavar="A,B", help="lfm, user2vec, sequence, lfm-sgd or package.module:Class."),
 ]
 
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from recsys.models.contract import Scorer as Scorer
     from recsys.models.lfm import Lfm as Lfm
     from recsys.models.lfm_sgd import LfmSgd as LfmSgd
+    from recsys.models.sequence import Sequence as Sequence
     from recsys.models.user2vec import User2Vec as User2Vec
     from recsys.pipelines.browse import show as show
     from recsys.pipelines.browse import similar as similar
@@ -40,6 +41,7 @@ _HOMES = {
     "models.contract": ["Model", "Scorer"],
     "models.lfm": ["Lfm"],
     "models.lfm_sgd": ["LfmSgd"],
+    "models.sequence": ["Sequence"],
     "models.user2vec": ["User2Vec"],
     "pipelines.browse": ["show", "similar"],
     "pipelines.evaluate": ["evaluate"],

@@ -62,6 +62,7 @@ class Input:
     repeats: bool = False  # whether it scores only what a user has had, and so needs `repeats`
     learned: bool = True  # whether its weight may move from the prior
     own_list: bool = True  # whether a model's list goes into `model_recommendations`
+    slow: bool = False  # whether `evaluate` fits it only if named, and then says what it adds
     stores: tuple[type, ...] = ()  # its dataclasses, each with a `tag` and a `check(items)`
 
 

@@ -13,6 +13,7 @@ FILES = (
     "lfm",
     "lfm_sgd",
     "user2vec",
+    "sequence",
     "popular",
     "trending",
     "like_share",

@@ -1,23 +1,25 @@
 """`evaluate`: models beside the baselines, on ratings that none of them has seen."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
 import pandas as pd
 
+from recsys.compute.arrays import Ints
 from recsys.compute.blocks import threads
 from recsys.data.reading import Rows
 from recsys.dataset.interactions import Interactions
 from recsys.db.store import open_store
 from recsys.errors import BadData, BadSettings
-from recsys.evaluation.holdout import Split, hold_out
-from recsys.evaluation.judging import lists_for
-from recsys.evaluation.metrics import Metric, measure
+from recsys.evaluation.holdout import Cases, Split, hold_out
+from recsys.evaluation.judging import lists_for, scores_of
+from recsys.evaluation.metrics import Metric, measure, standard_error
 from recsys.models.contract import Model
 from recsys.pipelines.intake.given import as_interactions
 from recsys.progress import stage
 from recsys.publish.run_data import read_run_data
-from recsys.ranking.blend import BLEND, SERVED, alone
+from recsys.ranking.blend import BLEND, SERVED, Blend, alone
 from recsys.settings import Settings
 from recsys.training.choosing import Chosen, choose_inputs, configured
 from recsys.training.fitting import K, check_trainable, fit_blend
@@ -45,7 +47,9 @@ def evaluate(
     inputs = choose_inputs(settings, models)
     known_inputs = configured(settings).items() if every_model else ()
     apart = {
-        name: each for name, each in known_inputs if each.role == "model" and name not in inputs
+        name: each
+        for name, each in known_inputs
+        if each.role == "model" and not each.slow and name not in inputs
     }
     with threads(settings.threads):
         if ratings is None and events is None:
@@ -79,7 +83,8 @@ def _compare(
             + (" Try --split random." if held.split == "time" else "")
         )
     past = held.past if held.split == "time" else held.past.without_times()
-    blend = fit_blend(past, inputs, settings).blend
+    without = {name: _timed(past, rest, settings) for name, rest in _without_slow(inputs, settings)}
+    blend, seconds = _timed(past, inputs, settings)
     past = past.pairs
     others = {name: each.model.fit(past, None) for name, each in apart.items() if each.needs(past)}
     names = [BLEND] * (blend.name == BLEND) + [
@@ -90,9 +95,38 @@ def _compare(
         for moment, own in cases.items():
             if not len(own):
                 continue
-            lists = lists_for(blend.with_list(BLEND, blend.lists[SERVED]), own, names, k)
+            lists = lists_for(blend, own, names, k)
             for name, scorer in others.items():
                 lists |= lists_for(alone(name, scorer, blend.popular), own, [name], k)
+            for name, (rest, quicker) in without.items():
+                lists[f"without {name}"] = items = lists_for(rest, own, [BLEND], k)[BLEND]
+                metrics += _worth(name, moment, lists[BLEND], items, own, seconds - quicker)
             for name, items in lists.items():
                 metrics += measure(name, moment, items, own, past)
     return metrics
+
+
+def _timed(past: Interactions, inputs: Chosen, settings: Settings) -> tuple[Blend, float]:
+    """A blend whose served list is also named BLEND, and the seconds that it took to train."""
+    began = time.perf_counter()
+    blend = fit_blend(past, inputs, settings).blend
+    return blend.with_list(BLEND, blend.lists[SERVED]), time.perf_counter() - began
+
+
+def _without_slow(inputs: Chosen, settings: Settings) -> Iterator[tuple[str, Chosen]]:
+    """Each slow model that has company, and the inputs of a run without it."""
+    models = {name: each.model for name, each in inputs.items() if each.role == "model"}
+    for name in models:
+        if inputs[name].slow and len(models) > 1:
+            yield name, choose_inputs(settings, {n: m for n, m in models.items() if n != name})
+
+
+def _worth(
+    model: str, split: str, items: Ints, without: Ints, cases: Cases, seconds: float
+) -> list[Metric]:
+    """What a model adds. The gain is taken user by user, so its error is below either list's."""
+    gains, k = scores_of(items, cases) - scores_of(without, cases), items.shape[1]
+    return [
+        Metric(model, split, "gain", k, float(gains.mean()), standard_error(gains), len(cases)),
+        Metric(model, split, "seconds", k, max(seconds, 0), None, len(cases)),
+    ]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import recsys
-from recsys import Lfm, LfmSgd, User2Vec
+from recsys import Lfm, LfmSgd, Sequence, User2Vec
 from recsys.errors import BadData
 from recsys.training.stored_form import pack, unpack
 from tests.histories import checkerboard, frame, interactions
@@ -15,6 +15,7 @@ MODELS = {
     "lfm-sgd": LfmSgd(factors=4),
     "user2vec": User2Vec(dimensions=16, neighbours=20),
     "user2vec on a sample": User2Vec(dimensions=16, neighbours=20, budget=1800, pool=90),
+    "sequence": Sequence(dimensions=16, layers=1, length=16, epochs=30),
     "a user's own": LikedTogether(),
     "below zero": Gloomy(),
 }

@@ -21,8 +21,9 @@ from recsys.compute.cancellation import stop_if_cancelled
 from recsys.dataset.interactions import Interactions
 from recsys.dataset.kinds import RATING
 from recsys.models.content import ByContent
-from recsys.models.contract import Indexed, Input
+from recsys.models.contract import Indexed, Input, Items
 from recsys.models.validation import check_array, check_number, demand
+from recsys.search.closeness import Closeness
 from recsys.search.dots import Dots
 from recsys.search.shortlist import Excluded, Shortlist
 from recsys.settings.section import Section
@@ -37,6 +38,7 @@ NEGATIVES = 512
 MOST_ITEMS = 50_000  # that get a vector of their own
 MOST_CASES = 1500
 FIRST_FIT, LAST_FIT = 0.735, 0.245  # of the minutes; the rest is room for the last step and check
+RECENT = 20  # entries, among which a like may explain an item
 PATIENCE = 3  # checks without a gain
 
 
@@ -124,6 +126,10 @@ class Network(Indexed):
         vectors = np.column_stack([self.item_vectors, self.biases])
         return Odds(vectors - vectors.mean(axis=0))
 
+    @cached_property
+    def _closeness(self) -> Closeness:
+        return Closeness(self.item_vectors, np.exp(self.biases.clip(max=20)))  # about their counts
+
     def embed(self, history: Interactions) -> Floats:
         """Users of like length are read together, so that little is padding."""
         from recsys.models.transformer import read
@@ -145,6 +151,9 @@ class Network(Indexed):
 
     def query(self, users: Floats) -> Floats:
         return np.column_stack([users, users.any(axis=1)])
+
+    def because(self, history: Interactions, users: Floats, items: Items) -> Items:
+        return self._closeness.closest(history.newest(RECENT).likes, items)
 
     def user_vectors(self, users: Floats) -> Floats:
         return users

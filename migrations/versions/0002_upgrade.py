@@ -4,7 +4,7 @@
 on one. They run in the order of their names. A blank line after a `;` ends a statement, and a
 word in braces stands for its entry in `_words`.
 
-It imports no running code, so that the revision does the same in every later release.
+It imports no running code but an error, so that the revision does the same in every later release.
 """
 
 import re
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 from alembic import op
+from recsys.errors import WrongSchema
 from recsys.migrations import stored_models_0002  # type: ignore[import-not-found]
 
 revision = "0002"
@@ -51,6 +52,7 @@ WORDS = {
         "share": Call("printf('%.1f%%', 100 * ?)"),
     },
 }
+NEW_ITEM_COLUMNS = "description", "brand", "price", "group_id", "added_at"
 SQLITE_IDS = {"integer": "bigint", "bigint": "bigint", "text": "text", "uuid": "text"}
 RELATIONS = sa.text("""
     SELECT array_agg(oid) FROM pg_class
@@ -72,6 +74,7 @@ INHERITED_GRANTS = sa.text("""
 
 def upgrade(**first_id_types: str) -> None:
     connection = op.get_bind()
+    _check_item_columns(connection)
     stored_models_0002.convert_all(connection)  # first, since it is slow and locks out no reader
     words = _words(connection)
     old = connection.scalar(RELATIONS) if connection.dialect.name == "postgresql" else None
@@ -83,6 +86,16 @@ def upgrade(**first_id_types: str) -> None:
                 connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
     for grant in connection.scalars(INHERITED_GRANTS, {"old": old}).all() if old else ():
         connection.exec_driver_sql(grant, execution_options={"no_parameters": True})
+
+
+def _check_item_columns(connection: sa.Connection) -> None:
+    """An application may have added a column of its own, which loads must not overwrite."""
+    columns = connection.exec_driver_sql("SELECT * FROM items WHERE 1 = 0").keys()
+    if taken := [name for name in columns if name.lower() in NEW_ITEM_COLUMNS]:
+        raise WrongSchema(
+            f"The table items has columns of your own that this version adds: {', '.join(taken)}."
+            " Rename them, run `recsys migrate`, and copy their values. Nothing was changed."
+        )
 
 
 def _words(connection: sa.Connection) -> dict[str, object]:

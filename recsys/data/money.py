@@ -29,9 +29,9 @@ def read_prices(cells: Cells, settings: FileSettings) -> pa.ChunkedArray:
 
 def _price(text: str, decimal: str | None) -> float:
     """The sum among any words and signs, or the start of a range."""
-    if not re.search(r"\d", text):
+    if not re.search(r"\d", text) or text.startswith("#"):  # as a spreadsheet's #DIV/0! does
         return math.nan
-    if len(text) > 100 or not (found := _PRICE.fullmatch(text)):
+    if len(text) > 100 or "%" in text or not (found := _PRICE.fullmatch(text)):
         raise ValueError(_NOT_A_PRICE)
     try:
         return math.nan if "-" in found[1] else read_amount(found[2], decimal)

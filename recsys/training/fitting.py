@@ -20,6 +20,7 @@ from recsys.models.popular import ItemScores
 from recsys.models.reasons import REASONS
 from recsys.progress import stage
 from recsys.ranking.blend import AGAIN, BLEND, SERVED, Blend, FittedInput, ListSpec, main_vectors
+from recsys.ranking.groups import Groups
 from recsys.ranking.traits import Traits
 from recsys.settings import Settings
 from recsys.settings.lists import ListSettings
@@ -65,6 +66,7 @@ def fit_blend(
     models = {name: each.model for name, each in rehearsal.inputs.items()}
     choices = {name: m.guess(ratings) for name, m in models.items() if isinstance(m, Tunable)}
     popular = _fallback(final, rehearsal.popular)
+    final = replace(final, groups=Groups.of(ratings.catalogue, settings.max_per_group))
     return Fitted(replace(final, popular=popular), choices, rehearsal.metrics, learned[SERVED])
 
 

@@ -88,6 +88,14 @@ def test_migrate_frees_a_scale_that_stars_have_outgrown(released, top, provision
     assert released.json("load")["scale"]["top"] == 5
 
 
+def test_a_price_of_the_applications_own_stops_migrate_and_is_kept(released):
+    released.sql("ALTER TABLE items ADD price numeric DEFAULT 7")
+    assert "adds: price. Rename" in released.refuses("migrate", code=5)
+    released.sql("ALTER TABLE items RENAME price TO our_price")
+    released.run("migrate")
+    assert set(released.sql("SELECT our_price, price FROM items")) == {(7, None)}
+
+
 def test_after_migrate_every_job_works(released):
     site, buyer = released, NEWCOMER + 1
     site.run("migrate")

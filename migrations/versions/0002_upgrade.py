@@ -12,8 +12,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 from alembic import op
+from recsys.migrations import profile_scores_0002, stored_models_0002  # type: ignore
+
 from recsys.errors import WrongSchema
-from recsys.migrations import stored_models_0002  # type: ignore[import-not-found]
 
 revision = "0002"
 down_revision = "0001"
@@ -31,6 +32,7 @@ WORDS = {
         "time": "timestamptz",
         "json": "jsonb",
         "vector": "real[]",
+        "integers": "integer[]",
         "bytes": "bytea",
         "double": "double precision",
         "clustered": "",
@@ -43,6 +45,7 @@ WORDS = {
         "time": "text",
         "json": "json",
         "vector": "json",
+        "integers": "json",
         "bytes": "blob",
         "double": "double",
         "clustered": "WITHOUT ROWID",
@@ -104,8 +107,10 @@ def _words(connection: sa.Connection) -> dict[str, object]:
     user, item = (SQLITE_IDS[kind] if dialect == "sqlite" else kind for kind in id_types.one())
     return {
         **WORDS[dialect],
+        **profile_scores_0002.parts(dialect),
         "user": user,
         "item": item,
+        "items": "json" if dialect == "sqlite" else f"{item}[]",
         "user_argument": "bigint" if user == "integer" else user,  # takes either width
         "item_argument": "bigint" if item == "integer" else item,
         "user_storage": "text" if user == "text" else "integer",

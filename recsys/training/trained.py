@@ -7,12 +7,14 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from propcache import cached_property
 
 from recsys.compute.arrays import Flags
 from recsys.dataset.scale import Scale
 from recsys.errors import BadModel
 from recsys.models.contract import HoldsUsers
 from recsys.models.validation import LARGEST, check_array, check_ids, check_number, demand
+from recsys.pages.profiling import Profiler
 from recsys.ranking.blend import SERVED, Blend, FittedInput, ListSpec
 from recsys.ranking.groups import Groups
 from recsys.ranking.traits import Traits
@@ -55,6 +57,10 @@ class Trained:
         demand(self.variants is None or type(self.variants) is Variants, "a variant is missing")
         varied = map(list_name, self.variants.shares if self.variants else ())
         demand(self.blend.lists.keys() >= {SERVED, *varied}, "a list is missing")
+
+    @cached_property
+    def profiler(self) -> Profiler:
+        return Profiler(self.blend)
 
     @property
     def scale(self) -> Scale:

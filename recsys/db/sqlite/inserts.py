@@ -1,5 +1,6 @@
 """Rows as INSERT statements. Each takes many, since its own cost is several times a row's."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from operator import attrgetter
@@ -77,7 +78,9 @@ def _statement(table: str, shared: Sequence[str], own: Sequence[str], rows: int)
 
 def _fill(cells: np.ndarray, values: pa.Array) -> None:
     """Fills the cells with Python's own values, since sqlite3 stores NumPy's numbers as blobs."""
-    if pa.types.is_list(values.type):
+    if values.type == pa.list_(pa.string()):
+        values = pa.array(map(json.dumps, values.to_pylist()), pa.string())
+    elif pa.types.is_list(values.type):
         numbers = pc.binary_join(values.cast(pa.list_(pa.string())), ",")
         values = pc.binary_join_element_wise("[", numbers, "]", "")
     elif pa.types.is_timestamp(values.type):

@@ -1,0 +1,99 @@
+"""The rows behind `rank_items`, and `recommend` within a category."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from recsys.compute.arrays import Floats
+from recsys.dataset.catalogue import Catalogue
+from recsys.dataset.columns import ids_of, list_columns
+from recsys.pages.cells import Cells
+from recsys.pages.profiles import PARTS, Bytes, ItemProfiles, UserProfiles
+from recsys.pages.profiling import Profiler
+from recsys.ranking.blend import SERVED
+from recsys.ranking.recommending import Recommendations
+from recsys.training.trained import Trained
+
+
+def user_profile_rows(profiler: Profiler, block: Recommendations) -> pa.Table:
+    """A user of whom the list knows nothing gets no row, and so the popular order."""
+    users = profiler.users(block)
+    links, most = users.links, block.blend.lists[SERVED].max_per_group
+    columns = {
+        "user_id": ids_of(block.history.users),
+        **_vector_columns(users),
+        **{f"{part}_weight": users.weights[:, place] for place, part in enumerate(PARTS)},
+        "max_per_group": pa.repeat(pa.scalar(most, pa.int32()), len(users.base)),
+        "terms_scale": users.terms.scale,
+        "terms_base": users.base,
+        "terms": _blobs(users.terms.codes),
+        **list_columns(links.items, link_rows=links.items, link_weights=links.scores),
+    }
+    return pa.table(columns).filter(users.personal)
+
+
+def item_profile_rows(trained: Trained, catalogue: Catalogue) -> Iterator[tuple[str, pa.Table]]:
+    profiler, ids = trained.profiler, ids_of(trained.items)
+    yield from _rows(ids, profiler.items, catalogue, trained.blend.popular.scores)
+    links = profiler.links
+    columns = {
+        "link_row": np.arange(links.shape[0]),
+        "other_item_id": _id_lists(links, ids),
+        "score": pa.ListArray.from_arrays(links.indptr.astype(np.int32), links.data),
+    }
+    yield "run_profile_links", pa.table(columns).filter(np.diff(links.indptr) > 0)
+
+
+def new_item_rows(
+    trained: Trained, ids: pa.Array, catalogue: Catalogue, placed: Floats | None
+) -> Iterator[tuple[str, pa.Table]]:
+    """Of items that the run never saw. They add to the run's rows. `placed` is their content."""
+    profiles = trained.profiler.new_items(len(ids), placed)
+    return _rows(ids, profiles, catalogue, np.zeros(len(ids), np.float32))
+
+
+def _rows(
+    ids: pa.Array, items: ItemProfiles, catalogue: Catalogue, popularity: Floats
+) -> Iterator[tuple[str, pa.Table]]:
+    columns = {
+        "item_id": ids,
+        **_vector_columns(items),
+        "terms": _blobs(items.terms),
+    }
+    yield "run_item_profiles", pa.table(columns)
+    cells = Cells.of(items, catalogue.categories, popularity)
+    columns = {
+        "category": pa.array(catalogue.category_names[cells.categories].tolist(), pa.string()),
+        "item_id": ids.take(cells.members.indices[cells.members.indptr[:-1]]),
+        **_vector_columns(cells.means),
+        "terms": _blobs(cells.means.terms),
+        "member_item_id": _id_lists(cells.members, ids),
+    }
+    yield "run_cells", pa.table(columns)
+
+
+def _vector_columns(profiles: ItemProfiles | UserProfiles) -> dict[str, pa.Array]:
+    """A vector of zeros is stored as no bytes."""
+    columns = {}
+    for name, vectors in ("taste", profiles.taste), ("content", profiles.content):
+        codes = _blobs(vectors.codes)
+        columns |= {
+            f"{name}_scale": pa.array(vectors.scale),
+            f"{name}_bias": pa.array(vectors.bias),
+            name: pc.if_else(vectors.scale > 0, codes, b""),
+        }
+    return columns
+
+
+def _blobs(codes: Bytes) -> pa.Array:
+    data = pa.py_buffer(np.ascontiguousarray(codes))
+    fixed = pa.Array.from_buffers(pa.binary(codes.shape[1]), len(codes), [None, data])
+    return fixed.cast(pa.binary())
+
+
+def _id_lists(matrix: sp.csr_array, ids: pa.Array) -> pa.Array:
+    """The ids of each row's columns."""
+    return pa.ListArray.from_arrays(matrix.indptr.astype(np.int32), ids.take(matrix.indices))

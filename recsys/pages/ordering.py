@@ -69,7 +69,7 @@ class Pages:
 
 
 class Order:
-    """One user's order of all items: their list, then the rest by profile, or else by popularity."""
+    """One user's order of all items: their list, then the rest by profile or by popularity."""
 
     def __init__(self, pages: Pages, listed: Lists, profiles: UserProfiles, user: int) -> None:
         """`user` is their row of `listed` and of `profiles`."""

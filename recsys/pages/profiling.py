@@ -27,6 +27,7 @@ ITEM_LINKS = 80
 USER_LINKS = 12  # the most rows of the table of links in a user's profile
 LEAST_CONTENT = 0.02  # its weight in any list, so that untouched items have an order
 LEAST_POPULAR = 0.02  # likewise for items of which nothing else is known
+FAME = 0.2  # in its place, for a model without vectors to carry the popularity in its scores
 USUAL_COSINE = 0.5  # of a user's content and that of their 20th best item
 STAND_IN = 0.8  # of an input's weight, for the vector that points at its best items
 # The weights of some users for an input, and their queries, scaled to give strengths.
@@ -74,7 +75,7 @@ class Profiler:
             elif found := self._query(block, name):
                 shares[found[0]].append((weights * found[2], found[1]))
         if len(spec.weights) == 1:
-            terms[:, self._terms.index("popular")] += LEAST_POPULAR
+            terms[:, self._terms.index("popular")] += LEAST_POPULAR if self._taste_index else FAME
         if self._content is not None and any(self.blend.inputs[n].personal for n in spec.weights):
             shares["content"] = self._with_least_content(block, shares["content"])
         widths = self._taste_vectors.shape[1], self._content_vectors.shape[1]
@@ -118,7 +119,8 @@ class Profiler:
             return [(np.maximum(weights, LEAST_CONTENT), query) for weights, query in shares]
         query = block.scoring(name).query
         query = _times(query, _inverse(USUAL_COSINE * np.linalg.norm(query, axis=1)))
-        return [*shares, (np.full(len(query), LEAST_CONTENT, np.float32), query)]
+        weight = STAND_IN if shares else LEAST_CONTENT  # a stand-in alone is a rough guide
+        return [*shares, (np.full(len(query), weight, np.float32), query)]
 
     @cached_property
     def _taste_index(self) -> Dots | None:

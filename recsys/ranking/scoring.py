@@ -53,7 +53,7 @@ class Scoring:
         return best_of(scores, every_item, self.depth)
 
     def unit(self, par: int) -> Floats:
-        """users × 1: the score of their `par`-th best item, or of the best where there are fewer."""
+        """users × 1: the score of their `par`-th best item, or of the best if there are fewer."""
         enough = np.count_nonzero(self.best.items[:, :par] != NO_ITEM, axis=1) == par
         return np.take_along_axis(self.best.scores, np.where(enough, par - 1, 0)[:, None], 1)
 

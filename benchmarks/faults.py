@@ -52,7 +52,7 @@ def latency(ratings, random):
     with scratch_site("postgres") as (site, _):
         for command in (
             ["load", ratings or write_ratings("20m", site.folder / "20m")],
-            *[["train", "--models=lfm"]] * 2,
+            *[["train", "--models=lfm", "--set=keep_runs=2"]] * 3,
         ):
             _finish(site.spawn(*command, "--quiet"))
         users = site.column("SELECT user_id FROM user_vectors")
@@ -69,7 +69,7 @@ def latency(ratings, random):
         _finish(job)
         ((started, stages),) = site.sql("SELECT started_at, stages FROM runs WHERE is_live")
     moments, *seconds = np.array(samples).T
-    after = ("Storing", "Writing", "Refreshing", "Removing")
+    after = ("Storing", "Writing", "Refreshing")
     training = sum(length for name, length in stages.items() if not name.startswith(after))
     spans = {"whole job": moments > 0, "publishing": moments > started.timestamp() + training}
     return {

@@ -21,6 +21,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 from propcache import cached_property
 
 from recsys.errors import CannotWrite
@@ -36,7 +37,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self.source = Path(inspect.getfile(function))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that compiled code needs of a tenth of a second's set-up
         for folder in self._folders():
             with suppress(OSError, EOFError, pickle.UnpicklingError):
                 saved = (folder / self._file_name(signature, context.codegen())).read_bytes()

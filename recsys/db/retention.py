@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from recsys.compute.cancellation import stop_if_cancelled
 from recsys.db.store import Store
 from recsys.db.transaction import Transaction
 
@@ -15,11 +16,10 @@ GRACE_SECONDS = 1  # for a job that is alive, and that a long writer has just ke
 OFTEN_CHANGED = ("change_queue", "changed_users", "recsys_state", "job_leases", "run_records")
 
 
-def clean_up(store: Store) -> None:
-    """Retire old runs and delete their rows. What a lock holds up is left for next time."""
+def retire(store: Store) -> None:
+    """Stop keeping old runs. Their rows are left to `delete_leftovers`."""
     with store.writing(hurry=True) as tx:
         _retire(tx)
-    _delete_leftovers(store)
 
 
 def sweep_after_failure(store: Store) -> None:
@@ -39,7 +39,7 @@ def sweep_after_failure(store: Store) -> None:
         with store.writing(hurry=True) as tx:
             tx.runs.close_abandoned()
     if debris:
-        _delete_leftovers(store)
+        delete_leftovers(store)
 
 
 def delete_old_events(store: Store, days: int) -> int:
@@ -74,11 +74,13 @@ def _retire(tx: Transaction) -> None:
     tx.changes.drop_up_to(min((run.batch_seen for run in kept), default=0))
 
 
-def _delete_leftovers(store: Store) -> None:
+def delete_leftovers(store: Store) -> None:
+    """The rows of all runs that are not kept. What a lock holds up is left for next time."""
     with store.reading() as tx:
         spent = tx.results.leftovers()
     for run_id, name in spent:
         while True:
+            stop_if_cancelled()
             with store.writing(hurry=True) as tx:
                 if _delete_some(tx, tx.tables[name], run_id):
                     break

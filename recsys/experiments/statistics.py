@@ -3,10 +3,10 @@
 docs/experiments.md gives the method, and benchmarks/experiments.py measures it.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln
 
 from recsys.compute.arrays import Doubles, Ints
 
@@ -95,7 +95,7 @@ def shares_are_off(sizes: Ints, shares: Doubles) -> bool:
     """A sequential test: the odds of a Dirichlet mixture of shares against the given ones."""
 
     def log_beta(weights: Doubles) -> float:
-        return float(gammaln(weights).sum() - gammaln(weights.sum()))
+        return sum(map(math.lgamma, weights)) - math.lgamma(weights.sum())
 
     prior = SHARES_PRIOR * shares
     log_odds = log_beta(prior + sizes) - log_beta(prior) - sizes @ np.log(shares)

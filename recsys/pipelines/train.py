@@ -21,7 +21,7 @@ from recsys.evaluation.metrics import Metric, of_published
 from recsys.models.contract import Model
 from recsys.pipelines.history import Run, describe
 from recsys.progress import Timings
-from recsys.publish.open_run import open_run
+from recsys.publish.open_run import open_run, removing_old_runs
 from recsys.publish.refreshing import refresh_changed
 from recsys.publish.run_data import RunData, read_run_data
 from recsys.publish.writing import write_results
@@ -60,9 +60,10 @@ def train(
             lease.write(lambda tx: tx.runs.note(run_id, **counts))
             _pass_gate(gate.shrank(counts["ratings"], recent), force)
 
-            fitted = fit_blend(data.ratings, inputs, settings, choices)
-            links = fit_links(data.ratings, fitted.blend.name)
-            outcome = _outcome(fitted, links, data, settings.top_n)
+            with removing_old_runs(store):
+                fitted = fit_blend(data.ratings, inputs, settings, choices)
+                links = fit_links(data.ratings, fitted.blend.name)
+                outcome = _outcome(fitted, links, data, settings.top_n)
             _note_outcome(lease, run_id, fitted, links, outcome)
             _pass_gate(gate.objection(outcome, recent, refused), force)
 

@@ -1,9 +1,13 @@
 """A run while it is open: how it starts, how its end is recorded, and the tidying around it."""
 
 import logging
+import threading
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 
+from recsys.compute.cancellation import work_until
 from recsys.db import retention
 from recsys.db.leases import Lease
 from recsys.db.store import Store
@@ -16,7 +20,7 @@ LONGEST_ERROR = 2000
 
 @contextmanager
 def open_run(lease: Lease, force: bool) -> Iterator[tuple[int, Timings]]:
-    """Records how a run ends that is not published, and tidies up after any run."""
+    """Records how a run ends that is not published, and retires old runs after one that is."""
     store, timings = lease.store, Timings()
     # Before the run claims its batch, which then holds the users of these events.
     days = store.settings.events.keep_days
@@ -30,8 +34,6 @@ def open_run(lease: Lease, force: bool) -> Iterator[tuple[int, Timings]]:
         try:
             lease.write(lambda tx: tx.runs.start(run_id, tx.changes.claim_batch(), force))
             started = True
-            if store.read(lambda tx: tx.results.leftovers()):
-                _tidy(store)  # or runs that are killed night after night would fill the disk
             with watching(timings):
                 yield run_id, timings
         except BaseException as error:
@@ -39,9 +41,35 @@ def open_run(lease: Lease, force: bool) -> Iterator[tuple[int, Timings]]:
             if started or signalled:  # otherwise the id may be another job's by now
                 _record(store, run_id, error, timings)
             if started and not signalled:  # after a signal, the next job tidies up
-                _tidy(store)
+                _remove(store)
             raise
-        _tidy(store)
+        with tidying():
+            retention.retire(store)
+
+
+@contextmanager
+def removing_old_runs(store: Store) -> Iterator[None]:
+    """Deletes their rows meanwhile, which is mostly a wait for the disk. The run that is open
+    then reuses their space. No snapshot of its own may be open, or the space is not freed."""
+    signalled = threading.Event()
+
+    def remove() -> None:
+        work_until(signalled)
+        with suppress(CancelledError):
+            _remove(store)
+
+    removing = threading.Thread(target=copy_context().run, args=[remove], daemon=True)
+    removing.start()
+    try:
+        try:
+            yield
+        except Exception:
+            removing.join()
+            raise
+        with stage("Removing old runs"):
+            removing.join()
+    finally:
+        signalled.set()
 
 
 @contextmanager
@@ -53,9 +81,9 @@ def tidying() -> Iterator[None]:
         log.info("Old runs are left for next time: %s", error)
 
 
-def _tidy(store: Store) -> None:
-    with tidying(), stage("Removing old runs"):
-        retention.clean_up(store)
+def _remove(store: Store) -> None:
+    with tidying():
+        retention.delete_leftovers(store)
 
 
 def _record(store: Store, run_id: int, error: BaseException, timings: Timings) -> None:

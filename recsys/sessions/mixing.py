@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import minimize
 
 from recsys.compute.arrays import Doubles, Floats, Ints
 from recsys.compute.blocks import map_blocks, row_blocks
@@ -111,6 +110,8 @@ def learn(evidence: Evidence, questions: Questions) -> Doubles:
         ]
         away = mix - PRIOR
         return PULLS @ away**2 / 2 - np.log(found).sum(dtype=np.float64), slope + PULLS * away
+
+    from scipy.optimize import minimize  # slow to import, and not needed without sessions
 
     limits = [(-9, 9)] * (WEIGHTS + 2) + [(0.7, 5)] + [(-2, 2)] * TRENDS
     best: Doubles = minimize(loss, PRIOR, jac=True, bounds=limits, options={"maxiter": 50}).x

@@ -30,6 +30,7 @@ from tests.faults.tiny import (
     stored_runs,
     table_names,
     tables_naming,
+    wait_until,
 )
 from tests.scratch_postgres import programs, scratch_pgbouncer
 from tests.sites import Site, postgres_only, sqlite_only
@@ -66,7 +67,7 @@ def every_job(site, through):
     log += [through.run(*job).output for job in jobs]
     rate(site, NEWCOMER + 1, 1)
     log += [through.run(job).output for job in ("refresh", "status", "runs")]
-    assert (live_run(site), stored_runs(site)) == (3, {2, 3, 4})
+    assert (live_run(site), stored_runs(site)) == (3, {1, 2, 3, 4})
     assert site.list_of(NEWCOMER + 1)
     assert tables_naming(site, USERS[0]) == {"forgotten_users"}
     return "".join(log)
@@ -137,19 +138,19 @@ def test_a_dump_restores_to_a_working_database(tiny, server):
         assert tables_naming(restored, USERS[0]) == {"forgotten_users"}
 
 
-def test_no_transaction_is_open_in_any_stage_of_training(tiny):
+def test_no_transaction_stays_open_in_any_stage_of_training(tiny):
+    def is_quiet():
+        if not tiny.postgres:  # which no reader and no writer would let it do
+            return tiny.sql("PRAGMA wal_checkpoint(TRUNCATE)")[0][0] == 0
+        others = "datname = current_catalog AND application_name ~ 'recsys'"
+        return not tiny.one(f"SELECT count(xact_start) FROM pg_stat_activity WHERE {others}")
+
     stages, long_lease = stages_of(tiny, *TRAIN_ALL), "--set=lease_seconds=3600"
     assert {"stage Fitting lfm", "stage Fitting user2vec"} <= set(stages)
     with Fork(tiny, *TRAIN_ALL, long_lease, holds=stages) as train:
         for stage in stages:
             assert train.held() == stage
-            if tiny.postgres:
-                others = "datname = current_catalog AND application_name ~ 'recsys'"
-                assert not tiny.one(
-                    f"SELECT count(xact_start) FROM pg_stat_activity WHERE {others}"
-                )
-            else:  # which no reader and no writer would let it do
-                assert tiny.sql("PRAGMA wal_checkpoint(TRUNCATE)")[0][0] == 0
+            wait_until(is_quiet, 5)  # the removal of old runs may still be at work
             train.go_on()
         train.succeeds()
 
@@ -158,7 +159,7 @@ def test_a_reader_looping_during_train_sees_whole_lists_of_one_run(tiny):
     with Application(tiny) as application:
         for _ in range(2):
             holds = ["copy" if tiny.postgres else "stage Writing users", "stage Writing items"]
-            holds += ["sql UPDATE recsys_state SET live_run_id", "commit", "stage Removing"]
+            holds += ["sql UPDATE recsys_state SET live_run_id", "commit", "sql SELECT"]
             with Fork(tiny, *TRAIN_ALL, holds=holds) as train:
                 for _ in holds:
                     assert train.held()

@@ -21,7 +21,7 @@ def stop(job, number=signal.SIGTERM):
 
 
 def test_sigterm_in_each_stage_of_train_is_recorded_and_frees_the_lease(tiny):
-    *stages, tidying = stages_of(tiny, *TRAIN_ALL)
+    stages = stages_of(tiny, *TRAIN_ALL)
     assert len(stages) > 5
     for stage in stages:
         with Fork(tiny, *TRAIN_ALL, holds=[stage]) as train:
@@ -32,8 +32,9 @@ def test_sigterm_in_each_stage_of_train_is_recorded_and_frees_the_lease(tiny):
         assert live_run(tiny) == 2
     tiny.run("refresh")
     assert stored_runs(tiny) == {1, 2}
-    with Fork(tiny, *TRAIN, holds=[tidying]) as train:
-        assert train.held()
+    tidying = ["sql UPDATE recsys_state SET live_run_id", "sql DELETE FROM changed_users"]
+    with Fork(tiny, *TRAIN, holds=tidying) as train:
+        assert train.held() and train.go_on().held()
         stop(train)
     assert tiny.json("status")["live"]["run_id"] > 2
 

@@ -10,14 +10,17 @@ pytest_plugins = ["tests.faults.fixtures"]
 TRAIN_KEEPING_TWO = (*TRAIN, "--set=keep_runs=2")
 
 
+def kept_runs(site):
+    return set(site.column("SELECT run_id FROM runs WHERE is_kept"))
+
+
 def test_the_last_three_runs_are_kept_and_the_history_of_all(tiny, monkeypatch):
     monkeypatch.setattr(retention, "ROWS_AT_ONCE", 500)
     for step in range(4):
         rate(tiny, NEWCOMER + step, 1)
         tiny.run(*TRAIN)
-    assert (
-        stored_runs(tiny) == set(tiny.column("SELECT run_id FROM runs WHERE is_kept")) == {3, 4, 5}
-    )
+    assert kept_runs(tiny) == {3, 4, 5}
+    assert stored_runs(tiny) == {2, 3, 4, 5}  # the next train reuses the space of run 2
     assert set(tiny.column("SELECT run_id FROM run_metrics")) == {1, 2, 3, 4, 5}
     assert set(tiny.column("SELECT user_id FROM changed_users")) == {NEWCOMER + 2, NEWCOMER + 3}
 
@@ -26,7 +29,7 @@ def test_the_run_that_was_live_last_is_kept_however_old(tiny):
     tiny.run(*TRAIN)
     tiny.run("rollback")
     tiny.run(*TRAIN_KEEPING_TWO)
-    assert stored_runs(tiny) == {1, 3}
+    assert kept_runs(tiny) == {1, 3}
 
 
 @sqlite_only
@@ -37,13 +40,14 @@ def test_fewer_than_two_runs_cannot_be_kept(tiny):
 @postgres_only
 def test_a_blocked_clean_up_fails_no_run_stalls_no_reader_and_is_made_up_for(tiny):
     tiny.run(*TRAIN)
+    tiny.run(*TRAIN_KEEPING_TWO)
     with closing(tiny.connect()) as other, Application(tiny):
         other.execute("BEGIN; SELECT FROM run_lists WHERE run_id = 1 FOR SHARE")
         assert "left for next time" in tiny.run(*TRAIN_KEEPING_TWO).stderr
-        assert (live_run(tiny), stored_runs(tiny)) == (3, {1, 2, 3})
+        assert (live_run(tiny), stored_runs(tiny)) == (4, {1, 2, 3, 4})
     tiny.refuses("rollback", 1, code=67)
     tiny.run(*TRAIN_KEEPING_TWO)
-    assert stored_runs(tiny) == {3, 4}
+    assert stored_runs(tiny) == {3, 4, 5}
 
 
 @sqlite_only

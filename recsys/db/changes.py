@@ -20,6 +20,7 @@ class Changes(Verbs):
         batch = int(self.tx.state.lock().batch) + 1
         self.tx.state.set(batch=batch)
         self.tx.results.name_reasons()  # before any list of this batch is written
+        self.tx.arrivals.file(batch)
         self._queue_expired()
         # On Postgres one statement must both take and file, or a row could commit between the two.
         queued = queue.delete().returning(queue).cte("queued") if self.db.arrays else queue
@@ -48,6 +49,7 @@ class Changes(Verbs):
     def drop_up_to(self, batch: int) -> None:
         changed = self.tables.changed_users
         self.sql.execute(changed.delete().where(changed.c.batch <= batch))
+        self.tx.arrivals.drop_up_to(batch)
 
     def _since(self, batch: int) -> sa.Select[Any]:
         changed = self.tables.changed_users.c

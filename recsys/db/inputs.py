@@ -65,6 +65,18 @@ class Inputs(Verbs):
             categories = categories.where(self.db.among(pair.item_id, ids))
         return self._frame(items), self._frame(categories)
 
+    def added(self) -> "pd.DataFrame":
+        """Each item's id and `added_at`."""
+        return self._frame(sa.select(*self.tables.items.c["item_id", "added_at"]))
+
+    def by_kinship(self, ids: Sequence[Any]) -> list[Any]:
+        """Those that the catalogue holds, with items of one category, brand and group together."""
+        item, pair = self.tables.items.c, self.tables.item_categories.c
+        ends = (sa.select(end(pair.category)) for end in (sa.func.min, sa.func.max))
+        order = [end.where(pair.item_id == item.item_id).scalar_subquery() for end in ends]
+        held = sa.select(item.item_id).where(self.db.among(item.item_id, ids))
+        return list(self.sql.scalars(held.order_by(*order, *item["brand", "group_id", "item_id"])))
+
     def rating_counts(self) -> Counter[float | None]:
         rating = self.tables.ratings.c.rating
         counts = self.sql.execute(sa.select(rating, sa.func.count()).group_by(rating))

@@ -31,7 +31,13 @@ ABOUT_USERS = (
     "experiment_members",
 )
 # What a run publishes for each user, and then for all. These rows go when their run does.
-USER_RESULTS = ("run_lists", "run_user_vectors", "run_similar_users", "run_buy_again")
+USER_RESULTS = (
+    "run_lists",
+    "run_user_vectors",
+    "run_similar_users",
+    "run_buy_again",
+    "run_audience",
+)
 RESULTS = (
     *USER_RESULTS,
     "run_items",
@@ -43,6 +49,7 @@ RESULTS = (
     "run_category_lists",
     "run_topics",
     "run_omitted_items",
+    "run_new_items",
     "run_models",
 )
 BOOKKEEPING = (
@@ -51,6 +58,8 @@ BOOKKEEPING = (
     "recsys_reasons",
     "job_leases",
     "change_queue",
+    "item_queue",
+    "item_arrivals",
     "hidden_expiry",
     "forgotten_users",
     "run_records",

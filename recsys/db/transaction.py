@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
+from recsys.db.arrivals import Arrivals
 from recsys.db.blocking import Blocking
 from recsys.db.changes import Changes
 from recsys.db.dashboard_views import DashboardViews
@@ -15,6 +16,7 @@ from recsys.db.events import Events
 from recsys.db.experiments import Experiments
 from recsys.db.inputs import Inputs
 from recsys.db.lookups import Lookups
+from recsys.db.placements import Placements
 from recsys.db.results import Results
 from recsys.db.runs import Runs
 from recsys.db.state import State
@@ -40,6 +42,8 @@ class Transaction:
         self.inputs = Inputs(self)
         self.events = Events(self)
         self.changes = Changes(self)
+        self.arrivals = Arrivals(self)
+        self.placements = Placements(self)
         self.blocking = Blocking(self)
         self.runs = Runs(self)
         self.results = Results(self)

@@ -76,7 +76,8 @@ def _matches(tx: Transaction, item: object) -> Found:
         return titled
     if loaded or any(map(fits, tx.lookups.untrained_items())):
         raise UnknownId(
-            f"The item {str(item)!r} is loaded, but not yet trained. Run `recsys train`."
+            f"The item {str(item)!r} is loaded, but not yet trained. Run `recsys train`;"
+            " for an item of the catalogue, `recsys refresh` is enough."
         )
     raise UnknownId(f"No item of the live run has the id {str(item)!r}, or that in its title.")
 

@@ -1,11 +1,13 @@
 """`fit`: the same training and the same lists, with no database."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from propcache import cached_property
 
 from recsys.compute.arrays import Flags, Ints
 from recsys.compute.blocks import threads
@@ -17,6 +19,8 @@ from recsys.models.reasons import REASONS
 from recsys.pipelines.intake.given import as_histories, as_interactions
 from recsys.ranking.blend import AGAIN, SERVED, ListSpec
 from recsys.ranking.lists import Lists
+from recsys.ranking.new_items import NewItems
+from recsys.ranking.new_places import offer_among
 from recsys.ranking.recommending import Recommendations, recommend
 from recsys.ranking.request import Exclusions, Request
 from recsys.ranking.similar_items import similar_items
@@ -94,12 +98,9 @@ class Recommender:
             if user is not None and len(history := self._histories([user])):
                 barred[exclusions.for_users(history).columns] = True
                 depth = self.settings.top_n + SPARE
-                (own,) = recommend(
-                    blend,
-                    Request(history, exclusions),
-                    depth,
-                    lambda block: block.served(SERVED).first(self.settings.top_n),
-                )
+                request = Request(history, exclusions)
+                (own,) = recommend(blend, request, depth, self._served(request))
+                own = own.first(self.settings.top_n)
             best = suggest(
                 given[given >= 0], _length(n), self.links.links if self.links else None,
                 lambda some: self._similar(some, self.settings.similar_n, exclusions.blocked),
@@ -179,14 +180,28 @@ class Recommender:
                 request, candidates=np.broadcast_to(places, (history.shape[0], len(places)))
             )
 
+        as_published = blend is self.fitted.blend and among is None and name == SERVED
+        served = self._served(request) if as_published else methodcaller("served", name)
+
         def take(block: Recommendations) -> pd.DataFrame:
-            frame = self._frame("user_id", block.history.users, block.served(name), "item_id")
+            frame = self._frame("user_id", block.history.users, served(block), "item_id")
             return frame[frame["rank"] <= n]
 
         with threads(self.settings.threads):
             depth = max(_length(n), self.settings.top_n + SPARE)  # the same candidates as in a run
             frames = list(recommend(blend, request, depth, take))
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=COLUMNS)
+
+    @cached_property
+    def _new_items(self) -> NewItems | None:
+        return NewItems.of_run(
+            self.fitted.blend, self.ratings, np.zeros(self.ratings.shape[1], int)
+        )
+
+    def _served(self, request: Request) -> Callable[[Recommendations], Lists]:
+        """What makes a block's lists as a run publishes them, with the places of new items."""
+        offer = offer_among(self.fitted.blend, self._new_items, request)
+        return offer.served if offer else methodcaller("served", SERVED)
 
     def _similar(self, places: Ints, n: int, blocked: Flags) -> Lists:
         blend, likes = self.fitted.blend, self.ratings.with_guests.pairs.like_counts

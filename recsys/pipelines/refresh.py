@@ -1,4 +1,4 @@
-"""`refresh`, the frequent job: new lists for changed users, from the live run's models."""
+"""`refresh`, the frequent job: serves changed users and added items, from the live run's models."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -81,4 +81,6 @@ def _live_run(tx: Transaction) -> tuple[int, bool]:
     """The live run's id, and whether anything has changed that it has not seen."""
     run = tx.runs.live()
     waiting = tx.changes.count_waiting(run.batch_seen)
-    return run.run_id, waiting > 0 or tx.blocking.has_news(run)
+    return run.run_id, waiting > 0 or tx.arrivals.any_since(run.batch_seen) or tx.blocking.has_news(
+        run
+    )

@@ -21,8 +21,7 @@ from recsys.db.blocking import BlockNews
 from recsys.db.transaction import Transaction
 from recsys.publish.amending import Amender
 from recsys.publish.item_rows import category_rows, near_items, similar_rows
-from recsys.search.shortlist import NO_ITEM
-from recsys.training.trained import Trained
+from recsys.training.trained import SPARE, Trained
 
 LISTS_AT_ONCE = 2048
 MOST_COMPARED = 256  # returned items. With more, every block has takers, whatever the order.
@@ -39,7 +38,8 @@ def while_taken(candidates: Any, offer: Callable[[Any], int]) -> int:
 
 
 def holds_any(lists: Ints, wanted: Flags) -> Flags:
-    return np.asarray((wanted[lists] & (lists != NO_ITEM)).any(axis=1))
+    """A list may also hold new items, which come after all that `wanted` has a flag for."""
+    return np.asarray(np.isin(lists, np.flatnonzero(wanted)).any(axis=1))
 
 
 def nearest_first(trained: Trained, returned: Flags) -> Ints:
@@ -57,7 +57,7 @@ def renew_item_lists(
     """The similar items and the categories' lists that are short, or would hold a returned item."""
     items, run_id, ids = trained.items, amender.run_id, ids_of(trained.items)
     tables, counts = amender.store.read(
-        lambda tx: (tx.inputs.catalogue(), tx.blocking.likes(run_id))
+        lambda tx: (tx.inputs.catalogue(items.tolist()), tx.blocking.likes(run_id))
     )
     catalogue, blocked = Catalogue.of(items, *tables), items.isin(news.blocked)
     likes = np.array([counts[item] for item in items], np.int32)
@@ -88,4 +88,6 @@ def renew_item_lists(
     rows = category_rows(trained, catalogue, blocked)
     taking = rows["category"].filter(pc.is_in(rows["item_id"], ids.filter(returned)))
     due = pa.array({*taking.to_pylist(), *news.short_categories}, pa.string())
-    replace("run_category_lists", "category", due, rows)
+    if replace("run_category_lists", "category", due, rows):  # from the placed items too
+        names, n = due.to_pylist(), trained.top_n + SPARE
+        amender.write(lambda tx: tx.placements.fill_categories(run_id, names, n), news.blocked)

@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 from itertools import chain
 
+import pandas as pd
 import pyarrow as pa
 
 from recsys.dataset.columns import ids_of, list_columns, vector_column
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import HasUserVectors, PublishesUsers
+from recsys.publish.new_item_rows import audience_rows
 from recsys.ranking.blend import AGAIN, SERVED
 from recsys.ranking.lists import Lists
+from recsys.ranking.new_items import Fit
+from recsys.ranking.new_places import Offer, is_personal
 from recsys.ranking.recommending import Recommendations, recommend
 from recsys.ranking.request import Request
 from recsys.training.trained import SPARE, Trained
@@ -17,17 +21,23 @@ from recsys.training.trained import SPARE, Trained
 Rows = list[tuple[str, pa.Table]]  # each for the table of that name
 
 
-def user_rows(trained: Trained, request: Request) -> Iterator[tuple[Rows, Interactions, Lists]]:
-    """For each block of users: its rows, its histories, and the lists that it is shown."""
-    items = ids_of(trained.items)
+def user_rows(
+    trained: Trained, request: Request, offer: Offer | None = None, audience: pd.Index | None = None
+) -> Iterator[tuple[Rows, Interactions, Lists]]:
+    """For each block of users: its rows, its histories, and the lists that it is shown.
+
+    The users of `audience`, or else all, may later be offered the items that are added.
+    """
+    items, content = ids_of(offer.items if offer else trained.items), trained.blend.content
+    fit = Fit(content) if content else None
 
     def take(block: Recommendations) -> tuple[Rows, Interactions, Lists]:
-        served = block.served(SERVED)
-        return (
-            list(_rows(trained, block, served, items)),
-            block.history,
-            served.first(trained.top_n),
-        )
+        served = offer.served(block) if offer else block.served(SERVED)
+        rows, users = list(_rows(trained, block, served, items)), block.history.users
+        if fit and is_personal(block.blend):
+            own = slice(None) if audience is None else audience.get_indexer(users) >= 0
+            rows.append(audience_rows(users[own], fit.of_users(block.by_content[own])))
+        return rows, block.history, served.first(trained.top_n)
 
     def take_by_variant(block: Recommendations) -> tuple[Rows, Interactions, Lists]:
         if trained.variants is None:

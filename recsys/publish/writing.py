@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import chain
 
+import pandas as pd
+
 from recsys.compute.blocks import row_blocks
 from recsys.dataset.columns import ids_of
 from recsys.db import results
@@ -10,14 +12,18 @@ from recsys.db.leases import Lease
 from recsys.progress import stage
 from recsys.publish.item_rows import item_rows, near_items
 from recsys.publish.link_rows import link_rows
+from recsys.publish.new_item_rows import offered_rows
 from recsys.publish.run_data import RunData
 from recsys.publish.summary import Summary
 from recsys.publish.user_rows import user_rows
+from recsys.ranking.new_items import NewItems, lately_active
+from recsys.ranking.new_places import offer_among
 from recsys.ranking.request import Request
 from recsys.sessions.learning import FittedLinks
 from recsys.training.trained import SPARE, Trained, to_bytes
 
 ITEM_ROWS_AT_ONCE = 2048
+AUDIENCE = 20_000  # the users who were active last; `refresh` offers them the items that are added
 
 
 def write_results(
@@ -26,11 +32,22 @@ def write_results(
     store, ratings = lease.store, data.ratings
     with stage("Storing the models"):
         results.write(lease, run_id, [list(results.model_rows(to_bytes(trained, store.settings)))])
+    seen = pd.Series(store.read(lambda tx: tx.arrivals.first_seen()))
+    new = NewItems.of_run(
+        trained.blend, ratings, seen.reindex(ratings.items, fill_value=0).to_numpy(int)
+    )
+    request, audience = (
+        Request(ratings, data.exclusions),
+        ratings.users[lately_active(ratings, AUDIENCE)],
+    )
+    offer = offer_among(trained.blend, new, request)
+    if new:
+        results.write(lease, run_id, [[offered_rows(new)]])
     summary = Summary(trained, data)
     with stage("Writing users' lists", len(ratings.users)) as writing:
 
         def summed_up() -> Iterator[results.Rows]:
-            for rows, history, lists in user_rows(trained, Request(ratings, data.exclusions)):
+            for rows, history, lists in user_rows(trained, request, offer, audience):
                 summary.add(history, lists)
                 writing.advance(len(history.users))
                 yield rows

@@ -70,6 +70,11 @@ class Recommendations:
             return np.empty((len(self.history.users), 0), np.float32)
         return self.blend.traits.of_users(self.history)
 
+    @property
+    def by_content(self) -> Floats:
+        """The users, as `Blend.content` describes them. The blend must have it."""
+        return np.asarray(self.scoring("content").users)
+
     def weights(self, spec: ListSpec) -> Floats:
         """users × inputs."""
         weights = np.tile(
@@ -83,9 +88,11 @@ class Recommendations:
 
     def served(self, name: str) -> Lists:
         """The blend's list of this name, with its reasons."""
-        spec = self.blend.lists[name]
+        return self.made(self.blend.lists[name])
+
+    def made(self, spec: ListSpec) -> Lists:
         if spec.among != self._among:
-            return self.for_list(spec).served(name)
+            return self.for_list(spec).made(spec)
         lists = self._best(spec)
         if spec.among or self.blend.groups is None:
             return lists

@@ -4,10 +4,10 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.cluster.vq import kmeans2
 
 from recsys.compute.arrays import Flags, Floats, Ints, unit
-from recsys.compute.blocks import row_blocks
 from recsys.dataset.catalogue import Catalogue
 from recsys.models.content import Content
 from recsys.ranking.similar_items import FEWEST_LIKES
@@ -45,17 +45,22 @@ def find_topics(
     for topic, own in enumerate(members, 1):
         of_items[own] = topic
     if content:
-        _join_by_content(of_items, members, content.vectors)
+        others = of_items == NO_TOPIC
+        of_items[others] = nearest_topics(
+            content.vectors[others], centres(content.vectors, of_items)
+        )
     return Topics(of_items, topic_labels([own[~blocked[own]] for own in members], likes, catalogue))
 
 
-def _join_by_content(of_items: Ints, members: list[Ints], vectors: Floats) -> None:
-    centres = unit(np.stack([vectors[own].sum(axis=0) for own in members]))
-    others = np.flatnonzero(of_items == NO_TOPIC)
-    for block in row_blocks(len(others), 8192):
-        likeness = vectors[others[block]] @ centres.T
-        best = likeness.argmax(axis=1) + 1
-        of_items[others[block]] = np.where(likeness.max(axis=1) > 0, best, NO_TOPIC)
+def centres(vectors: Floats, topics: Ints) -> Floats:
+    """The direction of each topic's items, by the topic's id. That of NO_TOPIC is 0."""
+    cells = (topics != NO_TOPIC).astype(np.float32), (topics, np.arange(len(topics)))
+    return unit(sp.csr_array(cells) @ vectors)
+
+
+def nearest_topics(vectors: Floats, centres: Floats) -> Ints:
+    """NO_TOPIC for a vector that points toward none."""
+    return np.asarray((vectors @ centres.T).argmax(axis=1), np.int32)
 
 
 def _cluster(directions: Floats, count: int) -> Ints:

@@ -1,0 +1,61 @@
+"""A run's new items and their audience, as rows and back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsys.compute.arrays import Floats
+from recsys.content.space import DIMENSIONS
+from recsys.dataset.columns import ids_of
+from recsys.db.transaction import Transaction
+from recsys.ranking.new_items import MOST_NEW, NewItems
+
+
+def offered_rows(new: NewItems) -> tuple[str, pa.Table]:
+    columns = {
+        "item_id": ids_of(new.ids),
+        "since": new.since,
+        "vector": _packed(new.vectors),
+        "handicap": new.handicaps,
+        "group_key": new.groups,
+        "untouched": new.untouched,
+    }
+    return "run_new_items", pa.table(columns)
+
+
+def read_new_items(tx: Transaction, run_id: int) -> NewItems | None:
+    if not (rows := tx.placements.new_items(run_id, MOST_NEW)):
+        return None
+    ids, since, vectors, handicaps, groups, untouched = zip(*rows, strict=True)
+    return NewItems(
+        pd.Index(ids),
+        np.array(since),
+        _unpacked(vectors),
+        np.array(handicaps, np.float32),
+        np.array(groups),
+        np.array(untouched, bool),
+    )
+
+
+def audience_rows(users: pd.Index, tastes: Floats) -> tuple[str, pa.Table]:
+    """`tastes` are by `Fit.of_users`. A user without any gets no row."""
+    rows = pa.table({"user_id": ids_of(users), "vector": _packed(tastes)})
+    return "run_audience", rows.filter(tastes.any(axis=1))
+
+
+def read_audience(tx: Transaction, run_id: int) -> tuple[pd.Index, Floats]:
+    rows = tx.placements.audience(run_id)
+    return pd.Index([user for user, _ in rows]), _unpacked([vector for _, vector in rows])
+
+
+def _packed(vectors: Floats) -> pa.Array:
+    data = pa.py_buffer(vectors.astype("<f2", order="C"))
+    rows = pa.Array.from_buffers(pa.binary(2 * DIMENSIONS), len(vectors), [None, data])
+    return rows.cast(pa.binary())
+
+
+def _unpacked(vectors: Sequence[Any]) -> Floats:
+    return np.frombuffer(b"".join(vectors), "<f2").reshape(-1, DIMENSIONS).astype(np.float32)

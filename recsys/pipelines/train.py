@@ -21,6 +21,7 @@ from recsys.evaluation.metrics import Metric, of_published
 from recsys.models.contract import Model
 from recsys.pipelines.history import Run, describe
 from recsys.progress import Timings
+from recsys.publish import experimenting
 from recsys.publish.open_run import open_run, removing_old_runs
 from recsys.publish.refreshing import refresh_changed
 from recsys.publish.run_data import RunData, read_run_data
@@ -30,10 +31,11 @@ from recsys.ranking.recommending import recommend
 from recsys.ranking.request import Request
 from recsys.sessions.learning import FittedLinks, fit_links
 from recsys.settings import Settings
-from recsys.training.choosing import choose_inputs
+from recsys.training.choosing import Chosen, choose_inputs
 from recsys.training.classes import allow
 from recsys.training.fitting import Choices, Fitted, K, fit_blend
 from recsys.training.trained import SPARE, Trained, without_users
+from recsys.training.variants import check_variants, with_variants
 
 log = logging.getLogger("recsys")
 USERS_SAMPLED = 2000  # for the figures about the published lists
@@ -44,6 +46,7 @@ def train(
 ) -> Run:
     """`models` stand in for the setting of that name. `force` publishes whatever the gate says."""
     inputs = choose_inputs(settings, models)
+    check_variants(settings, inputs)
     allow(models.values() if models else ())
     to_mirror = False
     if settings.source:
@@ -52,6 +55,7 @@ def train(
         to_mirror = not mirror.create_schema(settings)
     with open_store(settings) as store, leased(store, "train") as lease, threads(settings.threads):
         with open_run(lease, force) as (run_id, timings), on_cluster(settings.cluster):
+            store.read(experimenting.check_name)
             if to_mirror:
                 mirror.before_train(lease, force)
             recent, refused, choices = store.read(_recent_runs)
@@ -59,6 +63,7 @@ def train(
             counts = _counts(data.ratings)
             lease.write(lambda tx: tx.runs.note(run_id, **counts))
             _pass_gate(gate.shrank(counts["ratings"], recent), force)
+            results = experimenting.measure(lease, run_id, data.ratings)
 
             with removing_old_runs(store):
                 fitted = fit_blend(data.ratings, inputs, settings, choices)
@@ -67,10 +72,10 @@ def train(
             _note_outcome(lease, run_id, fitted, links, outcome)
             _pass_gate(gate.objection(outcome, recent, refused), force)
 
-            trained = _trained(fitted, data, settings)
+            trained = _trained(fitted, inputs, data, settings)
             write_results(lease, run_id, trained, links, data)
             refresh_changed(lease, run_id, trained, data.forgotten)
-            store.write(lambda tx: _publish(lease, tx, run_id, data, timings))
+            store.write(lambda tx: _publish(lease, tx, run_id, data, results, timings))
         return store.read(lambda tx: describe(tx, run_id))
 
 
@@ -136,13 +141,15 @@ def _note_outcome(
     lease.write(lambda tx: tx.runs.note(run_id, metrics, **facts))
 
 
-def _trained(fitted: Fitted, data: RunData, settings: Settings) -> Trained:
+def _trained(fitted: Fitted, inputs: Chosen, data: RunData, settings: Settings) -> Trained:
     ratings = data.ratings
+    blend, variants = with_variants(fitted, inputs, settings)
     return Trained(
         items=ratings.items,
         top=ratings.scale.top,
         like_threshold=ratings.scale.like_threshold,
-        blend=fitted.blend,
+        blend=blend,
+        variants=variants,
         blocked=data.exclusions.blocked,
         top_n=settings.top_n,
         similar_n=settings.similar_n,
@@ -152,7 +159,14 @@ def _trained(fitted: Fitted, data: RunData, settings: Settings) -> Trained:
     )
 
 
-def _publish(lease: Lease, tx: Transaction, run_id: int, data: RunData, timings: Timings) -> None:
+def _publish(
+    lease: Lease,
+    tx: Transaction,
+    run_id: int,
+    data: RunData,
+    results: experimenting.Results,
+    timings: Timings,
+) -> None:
     tx.erasure.honour_tombstones(
         run_id, data.forgotten, partial(without_users, lease.store.settings)
     )
@@ -161,4 +175,5 @@ def _publish(lease: Lease, tx: Transaction, run_id: int, data: RunData, timings:
     lease.confirm(tx)
     tx.state.set_scale(data.settled)
     tx.runs.end(run_id, "published", stages=timings.seconds)
+    experimenting.conclude(tx, results)
     tx.runs.serve(run_id)

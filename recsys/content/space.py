@@ -12,12 +12,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from recsys.compute.arrays import Floats, unit
-from recsys.compute.blocks import map_blocks, row_blocks
 from recsys.compute.regression import dense_ridge, sparse_ridge
 from recsys.content.company import Company
-from recsys.content.terms import Hashes, Terms, unit_rows
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.interactions import Interactions
+from recsys.dataset.terms import Hashes, Terms, unit_rows
 from recsys.models.validation import check_array, check_number
 
 DIMENSIONS = 96
@@ -27,7 +26,6 @@ PENALTY = 1.0
 EVEN = 0.3  # 0.5 would give every dimension the same spread, and 0 leave the strongest to rule
 UNLEARNED = 0.5  # the length that terms without any behaviour give an item that has only such
 SIGNS = 4  # dimensions that each such term touches
-ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,7 @@ class Space:
 
     def place(self, catalogue: Catalogue) -> Floats:
         """rows × dimensions, each of length 1; 0 for an item of which nothing is said."""
-        blocks = map(catalogue.rows, row_blocks(len(catalogue), ROWS_AT_ONCE))
-        return np.vstack([np.empty((0, DIMENSIONS), np.float32), *map_blocks(self._place, blocks)])
-
-    def _place(self, catalogue: Catalogue) -> Floats:
-        known, others = _split(Terms.of(catalogue), self.terms, self.rarity)
+        known, others = _split(catalogue.terms, self.terms, self.rarity)
         said = np.sqrt(known.power(2).sum(axis=1))[:, None]
         vectors = known @ self.of_terms - said * self.origin
         if catalogue.encodings is not None and self.of_encodings is not None:
@@ -68,19 +62,19 @@ class Space:
 
 def learn_space(ratings: Interactions) -> Space:
     company = Company.of(ratings, MOST_ITEMS)
-    described = ratings.catalogue.rows(company.items)
-    found = Terms.of(described)
+    found, encodings = ratings.catalogue.terms.rows(company.items), ratings.catalogue.encodings
     holders = found.holders
     shared = np.argsort(-holders, kind="stable")[: min(np.count_nonzero(holders > 1), MOST_TERMS)]
     shared.sort()
-    rarest = np.log(len(described) + 2, dtype=np.float32)
-    terms, rarity = found.hashes[shared], np.append(found.rarity()[shared], rarest)
-    if len(described) < 2:
+    rarest = np.log(len(company.items) + 2, dtype=np.float32)
+    terms, rarity = found.hashes[shared], np.append(found.rarity[shared], rarest)
+    if len(company.items) < 2:
         nothing = np.zeros((0, DIMENSIONS), np.float32)
         return Space(terms, rarity, nothing, np.zeros(DIMENSIONS, np.float32))
 
-    held, encodings = _split(found, terms, rarity)[0], described.encodings
-    totals = company.sums(np.ones((len(described), 1), np.float32))
+    held = _split(found, terms, rarity)[0]
+    encodings = None if encodings is None else encodings[company.items]
+    totals = company.sums(np.ones((len(company.items), 1), np.float32))
     shares = totals[:, 0] / totals.sum()
     weights = shares * np.float32(len(shares))
     source = held if encodings is None else encodings

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from propcache import cached_property
 
 from recsys.compute.arrays import Floats, Ints
+from recsys.dataset.terms import Terms
 
 DESCRIPTION_READ = 2000  # characters, from its start
 TITLE_READ = 500
@@ -34,6 +36,10 @@ class Catalogue:
 
     def __len__(self) -> int:
         return len(self.titles)
+
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms.of(self)
 
     @property
     def says_anything(self) -> bool:

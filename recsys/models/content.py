@@ -1,45 +1,55 @@
-"""`content`: how like an item is to those that a user has had, by what they are."""
+"""`content` and `content-lately`: how like an item is to a user's, by what they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from propcache import cached_property
 
-from recsys.compute.arrays import Floats, unit
+from recsys.compute.arrays import Flags, Floats, unit
 from recsys.compute.regression import dense_ridge
 from recsys.content.space import DIMENSIONS, Space, learn_space
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.interactions import Interactions
-from recsys.models.contract import Indexed, Input
+from recsys.models.contract import Indexed, Input, Items, has_times
 from recsys.models.validation import check_array, check_number, demand
-from recsys.search.dots import Dots
+from recsys.search.closeness import closest
+from recsys.search.dots import DotsAmong
 from recsys.settings.section import Section
+
+MOST_PAIRS, SMALLEST_POOL = 600_000_000, 4096  # of users and items that are searched
+CLOSE = 0.6  # the least cosine of a like that explains an item
 
 
 @dataclass(frozen=True)
 class Content(Indexed):
     space: Space
     vectors: Floats  # items × dimensions, each of length 1 or 0
-    to_taste: Floats | None = None
-    half_life: float = 10
+    pool: Flags  # the items that it puts forward
+    to_taste: Floats | None
+    half_life: float = 20  # of a user's item, in steps back from their last
 
     tag = "content/1"
 
     def check(self, items: int) -> None:
         demand(type(self.space) is Space, "the content's space is missing")
         check_array(self.vectors, items, DIMENSIONS)
+        check_array(self.pool, items, dtype=np.bool_)
         check_number(self.half_life, 0.2, 1000)
         if self.to_taste is not None:
             check_array(self.to_taste, DIMENSIONS, None)
 
     @cached_property
-    def index(self) -> Dots:
-        return Dots(self.vectors)
+    def index(self) -> DotsAmong:
+        return DotsAmong(self.vectors, self.pool)
 
     def embed(self, history: Interactions) -> Floats:
-        last = history.newest(round(5 * self.half_life))
+        last = self._last(history)
         weights = last.warmth.clip(0) * 0.5 ** (last.steps_back() / self.half_life)
         return unit(last.matrix(weights) @ self.vectors)
+
+    def because(self, history: Interactions, users: Floats, items: Items) -> Items:
+        return closest(self._last(history).likes, self.vectors, self.vectors, items, CLOSE)
 
     def place(self, catalogue: Catalogue) -> Floats:
         """The vectors of any items, also those that the run never saw."""
@@ -49,35 +59,51 @@ class Content(Indexed):
         """Where behaviour would probably put these among the main model's item vectors."""
         return placed if self.to_taste is None else placed @ self.to_taste
 
+    def _last(self, history: Interactions) -> Interactions:
+        return history.newest(round(5 * self.half_life))
+
 
 class ByContent(Section):
     encoder: str | None = None
     """A sentence-embedding model, by its Hugging Face name or its folder."""
 
     def fit(self, ratings: Interactions, start: Floats | None = None) -> Content:
-        space = learn_space(ratings)
-        vectors = space.place(ratings.catalogue)
-        return Content(
-            space, vectors, None if start is None else _to_taste(vectors, start, ratings)
-        )
+        """Only liked items are put forward: the others reach lists as new items."""
+        space, likes = learn_space(ratings), ratings.like_counts
+        vectors, pool = space.place(ratings.catalogue), likes > 0
+        size = max(MOST_PAIRS // len(ratings.users), SMALLEST_POOL)
+        pool[np.argsort(-likes, kind="stable")[size:]] = False
+        to_taste = None if start is None else _to_taste(vectors, start, ratings)
+        return Content(space, vectors, pool, to_taste)
 
 
 def _to_taste(vectors: Floats, taste: Floats, ratings: Interactions) -> Floats:
     """The map to these item vectors' directions, at the length of a middling item's."""
     liked = np.flatnonzero(ratings.like_counts)
-    likes, taste = ratings.like_counts[liked], taste[liked]
+    likes, taste = ratings.like_counts[liked].astype(np.float32), taste[liked]
     length = np.median(np.linalg.norm(taste, axis=1))
-    return dense_ridge(vectors[liked], unit(taste) * length, np.float32(likes / (likes + 5)), 0.05)
+    return dense_ridge(vectors[liked], unit(taste) * length, likes / (likes + 5), 0.05)
 
 
+class Lately:
+    def fit(self, ratings: Interactions, start: Content) -> Content:
+        return replace(start, half_life=1)
+
+
+_content = partial(Input, reason="content", stores=(Content, Space))
 INPUTS = [
-    Input(
+    _content(
         "content",
         ByContent(),
-        prior={"nightly": 0.1, "fresh": 0.1, "taste": 0.1, "random": 0.1},
-        reason="content",
+        prior={"nightly": 0.1, "fresh": 0.1, "taste": 0.15, "random": 0.1},
         needs=lambda ratings: ratings.catalogue.says_anything,
         places_items=True,
-        stores=(Content, Space),
-    )
+    ),
+    _content(
+        "content-lately",
+        Lately(),
+        prior={"nightly": 0.15, "fresh": 0.15, "taste": 0.05},
+        needs=has_times,
+        builds_on="content",
+    ),
 ]

@@ -1,6 +1,7 @@
-"""`newness`: how lately an item was first rated."""
+"""`newness` and `release`: how lately an item was first rated, and how lately it was made."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,21 @@ class Newness:
         return ItemScores(scores.astype(np.float32))
 
 
+class Release:
+    """1 for an item of the newest year, halved for every three years before it."""
+
+    def fit(self, ratings: Interactions, start: Any = None) -> ItemScores:
+        years = ratings.catalogue.years.to_numpy()
+        newest = np.nanquantile(years[ratings.rating_counts > 0], 0.99)  # the last may be a slip
+        return ItemScores(np.nan_to_num(0.5 ** ((newest - years).clip(0) / 3)).astype(np.float32))
+
+
+def _has_years(ratings: Interactions) -> bool:
+    return ratings.timed and bool(ratings.catalogue.years[ratings.rating_counts > 0].notna().any())
+
+
+_fashion = partial(Input, reason=None, personal=False, fashion=True)
 INPUTS = [
-    Input(
-        "newness",
-        Newness(0.07),
-        prior={"nightly": 0.9, "fresh": 0.5},
-        reason=None,
-        personal=False,
-        fashion=True,
-        needs=has_times,
-    )
+    _fashion("newness", Newness(0.07), {"nightly": 0.9, "fresh": 0.5}, needs=has_times),
+    _fashion("release", Release(), {"nightly": 0.2, "fresh": 0.1}, needs=_has_years),
 ]

@@ -23,6 +23,7 @@ FILES = (
     "rated_together",
     "category",
     "content",
+    "words",
     "own_items",
     "selling",
     "baskets",

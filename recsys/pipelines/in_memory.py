@@ -205,11 +205,8 @@ class Recommender:
 
     def _similar(self, places: Ints, n: int, blocked: Flags) -> Lists:
         blend, likes = self.fitted.blend, self.ratings.with_guests.pairs.like_counts
-        catalogue, popular = self.ratings.catalogue, blend.popular.index
         depth = max(n, self.settings.similar_n + SPARE)  # the same candidates as in a run
-        near, _ = similar_items(
-            blend.main_vectors, likes, catalogue, popular, blocked, depth, places, blend.groups
-        )
+        near, _ = similar_items(blend, likes, self.ratings.catalogue, blocked, depth, places)
         return near.first(n)
 
     def _popular(self, blocked: Flags) -> Shared:

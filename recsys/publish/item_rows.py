@@ -23,17 +23,7 @@ def near_items(
     trained: Trained, likes: Ints, catalogue: Catalogue, blocked: Flags, items: Ints | None = None
 ) -> tuple[Lists, float]:
     """Those similar to `items`, or to each, and the recall of the search."""
-    vectors, popular = trained.blend.main_vectors, trained.blend.popular.index
-    return similar_items(
-        vectors,
-        likes,
-        catalogue,
-        popular,
-        blocked,
-        trained.similar_n + SPARE,
-        items,
-        trained.blend.groups,
-    )
+    return similar_items(trained.blend, likes, catalogue, blocked, trained.similar_n + SPARE, items)
 
 
 def similar_rows(owners: pa.Array, near: Lists, ids: pa.Array) -> pa.Table:

@@ -33,18 +33,38 @@ class Examples:
         return cls(features, found.items[rows] != NO_ITEM, targets, terms)
 
 
-def learn(examples: Sequence[Examples], prior: Doubles, pulls: Doubles) -> Doubles:
-    """Minimise the cross-entropy plus ½ Σ pull × (w − prior)², by Newton's method."""
+def learn(examples: Sequence[Examples], prior: Doubles, pulls: Doubles) -> tuple[Doubles, Doubles]:
+    """Minimise the cross-entropy plus ½ dᵀ pulls d, by Newton's method, where d is the flattened
+    weights less the prior. Returns the weights, and the curvature there."""
     weights = prior.copy()
     for _ in range(12):
-        gradient, curvature = (pulls * (weights - prior)).ravel(), np.diag(pulls.ravel())
+        gradient, curvature = pulls @ (weights - prior).ravel(), pulls
         for slope, bend in map_blocks(lambda part: _derivatives(part, weights), examples):
             gradient, curvature = gradient + slope, curvature + bend
         step = np.linalg.solve(curvature, gradient).reshape(prior.shape)
         weights[:] -= step / max(1, np.abs(step).max() / 0.7)  # a long Newton step can overshoot
         if np.abs(step).max() < 0.03:
             break
-    return weights
+    return weights, curvature
+
+
+def pruned(weights: Doubles, curvature: Doubles, optional: Flags, most_lost: float) -> Doubles:
+    """Sets optional inputs' weights to 0 one by one, while that adds less than `most_lost` to the
+    loss. The others move to make up for it, as in Hassibi and Stork's optimal brain surgeon."""
+    flat, spread, left = weights.ravel(), np.linalg.inv(curvature), set(np.flatnonzero(optional))
+    places = np.arange(weights.size).reshape(weights.shape).T
+    while left:
+        pushes = {
+            k: np.linalg.solve(spread[np.ix_(places[k], places[k])], flat[places[k]]) for k in left
+        }
+        lost, cheapest = min((flat[places[k]] @ pushes[k] / 2, k) for k in left)
+        if lost > most_lost:
+            break
+        own, beside = places[cheapest], spread[:, places[cheapest]]
+        flat = flat - beside @ pushes[cheapest]
+        spread = spread - beside @ np.linalg.solve(beside[own], beside.T)
+        left.remove(cheapest)
+    return flat.reshape(weights.shape)
 
 
 def _derivatives(examples: Examples, weights: Doubles) -> tuple[Floats, Floats]:

@@ -3,48 +3,35 @@
 import numpy as np
 import scipy.sparse as sp
 
-from recsys.compute.arrays import Flags, Floats, Ints, starts_of, unit
+from recsys.compute.arrays import Flags, Ints, starts_of
 from recsys.compute.blocks import map_blocks, row_blocks
 from recsys.dataset.catalogue import Catalogue
 from recsys.models.reasons import REASONS
+from recsys.ranking.blend import Blend
 from recsys.ranking.by_category import TRACE, popular_by_category
-from recsys.ranking.groups import Groups
+from recsys.ranking.likeness import Likeness
 from recsys.ranking.lists import Lists
-from recsys.search.approximate import Cells
-from recsys.search.dots import Dots
 from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM, Excluded
 from recsys.search.sums import Sums
 
-FEWEST_LIKES = 3  # with fewer, an item's direction is chance
-MOST_PAIRS = 10**10  # for an exact search
-DOUBT = 5  # a neighbour's cosine is multiplied by likes / (likes + DOUBT)
-
 
 def similar_items(
-    vectors: Floats | None,
+    blend: Blend,
     likes: Ints,
     catalogue: Catalogue,
-    popular: Shared,
     blocked: Flags,
     n: int,
     items: Ints | None = None,
-    groups: Groups | None = None,
 ) -> tuple[Lists, float]:
-    """For `items`, or all. By cosine, discounted by support; then the popular items of the
-    item's categories; then those of all. Only a cosine has a score above 0.
+    """For `items`, or all. By likeness; then the popular items of the item's categories; then
+    those of all. Only a likeness has a score above 0.
 
     Also returns the share of the true neighbours that the search finds: 1 where it is exact.
     """
-    if vectors is None:
-        vectors = np.zeros((len(likes), 1), np.float32)
     wanted = np.arange(len(likes), dtype=np.int32) if items is None else items
-    directions = unit(vectors) * (likes >= FEWEST_LIKES)[:, None]
-    trust = (likes / (likes + DOUBT) * ~blocked).astype(np.float32)
-    exact, placed = Dots(directions * trust[:, None]), np.asarray(directions.any(axis=1))
-    by_taste: Dots | Cells = exact
-    if int(placed[wanted].sum()) * int((placed & ~blocked).sum()) > MOST_PAIRS:
-        by_taste = Cells(exact, directions[placed], n)
+    popular, groups = blend.popular.index, blend.groups
+    likeness = Likeness(blend, likes, blocked, wanted, n)
     by_category = Sums(_category_favourites(catalogue, popular, blocked, 5 * n))
 
     filler = groups.filler(popular) if groups and groups.matter else None
@@ -58,7 +45,7 @@ def similar_items(
 
     def nearest(rows: Ints, n: int) -> Lists:
         own = rows[:, None]
-        lists = Lists.of(by_taste.best(directions[rows], _excluding(own, blocked), n), "taste")
+        lists = likeness.nearest(rows, _excluding(own, blocked), n)
         empty = lists.items == NO_ITEM
         short = np.flatnonzero(empty[:, -1])
         taken = _excluding(np.hstack([own, lists.items])[short], blocked)
@@ -73,7 +60,7 @@ def similar_items(
         vars(part).values()
         for part in map_blocks(varied, row_blocks(len(wanted), 1024) or [slice(0)])
     ]
-    return Lists(*map(np.vstack, zip(*parts, strict=True))), getattr(by_taste, "recall", 1.0)
+    return Lists(*map(np.vstack, zip(*parts, strict=True))), likeness.recall
 
 
 def _excluding(items: Ints, blocked: Flags) -> Excluded:

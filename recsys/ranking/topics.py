@@ -10,7 +10,7 @@ from scipy.cluster.vq import kmeans2
 from recsys.compute.arrays import Flags, Floats, Ints, unit
 from recsys.dataset.catalogue import Catalogue
 from recsys.models.content import Content
-from recsys.ranking.similar_items import FEWEST_LIKES
+from recsys.ranking.likeness import FEWEST_LIKES
 from recsys.ranking.topic_labels import topic_labels
 
 NO_TOPIC = 0

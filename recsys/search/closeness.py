@@ -30,11 +30,18 @@ class Closeness:
 
     def closest(self, likes: sp.csr_array, items: Ints) -> Ints:
         """For users × k `items`, the closest other like; −1 if none is close, or the item is −1."""
-        return _closest(likes.indptr, likes.indices, self._likes, self._items, items)
+        return closest(likes, self._likes, self._items, items, CLOSE)
+
+
+def closest(likes: sp.csr_array, left: Floats, vectors: Floats, items: Ints, least: float) -> Ints:
+    """The like whose row of `left` has the largest product with the item's, if over `least`."""
+    return _closest(likes.indptr, likes.indices, left, vectors, items, np.float32(least))
 
 
 @kernel
-def _closest(starts: Ints, likes: Ints, left: Floats, vectors: Floats, items: Ints) -> Ints:
+def _closest(
+    starts: Ints, likes: Ints, left: Floats, vectors: Floats, items: Ints, least: np.float32
+) -> Ints:
     found, width = np.full(items.shape, -1, np.int32), (items.shape[1] + RUN - 1) // RUN * RUN
     room = np.zeros((width // RUN, vectors.shape[1], RUN), np.float32)
     parts = np.empty((ROWS_AT_ONCE, width), np.float32)
@@ -46,7 +53,7 @@ def _closest(starts: Ints, likes: Ints, left: Floats, vectors: Floats, items: In
         listed = np.full(width, -1, np.int32)
         listed[: len(wanted)] = items[user][wanted]
         lay_out(vectors, listed[: len(wanted)], targets)
-        most, which = np.full(width, CLOSE, np.float32), np.full(width, -1, np.int32)
+        most, which = np.full(width, least, np.float32), np.full(width, -1, np.int32)
         for first in range(starts[user], starts[user + 1], ROWS_AT_ONCE):
             own = likes[first : min(first + ROWS_AT_ONCE, starts[user + 1])]
             multiply(left, own, targets, parts)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys.compute.arrays import Floats, Ints, aligned
+from recsys.compute.arrays import Flags, Floats, Ints, aligned
 from recsys.compute.kernels import kernel
 from recsys.compute.simd import RUN
 from recsys.search.products import ROWS, multiply, panels_of
@@ -94,3 +94,11 @@ def dots_of_pairs(starts: Ints, columns: Ints, query: Floats, vectors: Floats) -
                 total += query[user, f] * vectors[item, f]
             scores[k] = total
     return scores
+
+
+class DotsAmong(Dots):
+    """Any item can be scored, but only those of a pool are found."""
+
+    def __init__(self, vectors: Floats, pool: Flags) -> None:
+        super().__init__(vectors * pool[:, None])
+        self.vectors = aligned(vectors)

@@ -12,11 +12,11 @@ from recsys.dataset.kinds import RATING
 from recsys.dataset.sessions import Sessions, gather
 from recsys.evaluation.metrics import Metric, ndcg, standard_error
 from recsys.progress import stage
-from recsys.ranking.similar_items import FEWEST_LIKES
+from recsys.ranking.likeness import FEWEST_LIKES
 from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM
 from recsys.search.sparse_products import scaled
-from recsys.sessions.link_kinds import PRIORS, LinkKinds, title_words
+from recsys.sessions.link_kinds import PRIORS, LinkKinds
 from recsys.sessions.links import Links, given_items
 from recsys.sessions.mixing import PRIOR, WEIGHTS, Evidence, learn
 from recsys.sessions.questions import Questions
@@ -50,7 +50,9 @@ def fit_links(ratings: Interactions, name: str) -> FittedLinks | None:
 def _fit(ratings: Interactions, sessions: Sessions, name: str) -> FittedLinks:
     places = np.argsort(np.argsort(-sessions.trend(0.25), kind="stable"))
     depths = np.array(DEPTHS, np.int32)[np.digitize(places, COMMONEST)]
-    kinds = LinkKinds(sessions, title_words(ratings), ratings.catalogue.categories, depths)
+    kinds = LinkKinds(
+        sessions, ratings.catalogue.terms.shared, ratings.catalogue.categories, depths
+    )
     held = _held_out(sessions)
     if len(held) >= FEWEST_HELD:
         mix, usual, metrics = _learn(kinds, held, name)

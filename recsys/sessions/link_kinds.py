@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 from propcache import cached_property
 
 from recsys.compute.arrays import Floats, Ints
 from recsys.compute.blocks import map_blocks
 from recsys.compute.regression import regress
-from recsys.dataset.interactions import Interactions
+from recsys.content.word_links import word_links
 from recsys.dataset.sessions import Sessions
 from recsys.search.sparse_products import largest, scaled, strongest
 
@@ -33,20 +31,6 @@ PRIORS = {
 }
 REGRESSED_ITEMS = 2500
 STEPS = 5  # between two items of a visit, at most
-
-
-def title_words(ratings: Interactions) -> sp.csr_array:
-    """items × words, by TF-IDF, in rows of length 1."""
-    titles = ratings.catalogue.titles
-    titles = titles.where(ratings.catalogue.titled, "")
-    split = pc.split_pattern_regex(
-        pc.utf8_lower(pa.array(titles.tolist(), pa.string())), r"[^\pL\pN]+"
-    )
-    real = pc.not_equal(split.values, "")
-    words = split.values.filter(real).dictionary_encode()
-    cells = split.value_parent_indices().filter(real).to_numpy(), words.indices.to_numpy()
-    held = sp.csr_array((np.ones(len(words)), cells), (len(titles), len(words.dictionary)))
-    return _by_rarity(held.sign())
 
 
 def _by_rarity(held: sp.csr_array) -> sp.csr_array:
@@ -150,11 +134,7 @@ class LinkKinds:
         return strongest(scaled(owners, 1 / (owners.sum(axis=1) + 1)), habits, self._known)
 
     def _words(self) -> sp.csr_array:
-        """The squared cosine of titles, through the 50 items that each word describes best."""
-        fame = (self.sessions.trend(0.1) + 1) ** 0.1
-        holders = largest(scaled(self.words.T, columns=fame), 50)
-        links = strongest(self.words, holders, np.minimum(self.depths, 30))
-        return scaled(links, columns=1 / fame).power(2)
+        return word_links(self.words, self.sessions.trend(0.1) + 1, np.minimum(self.depths, 30))
 
     def _category(self) -> sp.csr_array:
         """The popular items of an item's categories."""

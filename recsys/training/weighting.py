@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from recsys.compute.arrays import Doubles
+from recsys.compute.arrays import Doubles, Floats
 from recsys.models.contract import Input, Reranker
 from recsys.ranking import ranker
 from recsys.ranking.blend import BLEND, Blend, ListSpec
@@ -16,7 +17,9 @@ PULL = 10.0  # the prior counts as much as a few dozen users, so it carries smal
 FIXED = 1e9
 # Of fashion's prior weight: the part that any active user gets, and the part for a full follower.
 ACTIVE_FASHION, FOLLOWER_FASHION = 0.8, 0.5
-TASTE_SHARE = 0.5  # what all cases of taste count, against those of users who came back later
+TASTE_SHARE = 0.8  # what all cases of taste count, against those of users who came back later
+NEEDLESS = 0.002  # of the loss for a case: a signal that saves less is not worth its time
+ENOUGH = 500  # cases, to tell that
 OF_THE_TIMES = np.isin(TRAITS, ["active", "follower", "fresh", "fresh-depth"])
 
 
@@ -43,24 +46,48 @@ def prior_again(blend: Blend, inputs: Chosen) -> ListSpec | None:
 def learn_weights(
     prior: ListSpec, inputs: Chosen, examples: Mapping[str, Sequence[ranker.Examples]]
 ) -> ListSpec:
-    """From examples by moment."""
+    """From examples by moment. A personal signal that adds next to nothing gets no weight."""
     declared = [inputs[name] for name in prior.weights]
-    pulls = np.tile(
-        [PULL if each.learned else FIXED for each in declared], (1 + len(prior.shifts), 1)
-    )
-    if prior.shifts:
-        fashion = np.array([each.fashion for each in declared])
-        pulls[0, fashion] *= 10  # fashion for everybody needs strong evidence
-        pulls[1 + TRAITS.index("follower"), ~fashion] = FIXED
     mass = {m: sum(float(part.targets.sum()) for part in parts) for m, parts in examples.items()}
     # Any number of cases of taste can be made, so their number must not set their say.
     say = min(1, TASTE_SHARE * (mass.get("nightly", 0) + PULL) / (mass.get("taste") or 1))
     weighed = [
-        replace(part, targets=part.targets * np.float32(say)) if moment == "taste" else part
+        _with_last_term(part, say, part.terms[:, 1:2])
+        if moment == "taste"
+        else _with_last_term(part, 1, 0 * part.terms[:, :1])
         for moment, parts in examples.items()
         for part in parts
     ]
-    return _with_weights(prior, ranker.learn(weighed, _weights(prior), pulls))
+    start = np.pad(_weights(prior), ((0, 1), (0, 0)))
+    weights, curvature = ranker.learn(weighed, start, _pulls(declared, len(start)))
+    if (total := sum(float(part.targets.sum()) for part in weighed)) >= ENOUGH:
+        optional = [e.role == "signal" and e.personal and not e.repeats for e in declared]
+        weights = ranker.pruned(weights, curvature, np.array(optional), NEEDLESS * total)
+    return _with_weights(prior, weights[:-1])
+
+
+def _with_last_term(part: ranker.Examples, say: float, term: Floats) -> ranker.Examples:
+    """A case of taste hides likes from anywhere in a history, so it would teach that an active
+    user's last items say no more than their first. That lesson goes into a term of its own, which
+    is thrown away."""
+    terms = np.hstack([part.terms, term])
+    return replace(part, targets=part.targets * np.float32(say), terms=terms)
+
+
+def _pulls(declared: Sequence[Input], terms: int) -> Doubles:
+    """How hard each weight is held to its prior, as a matrix over the flattened weights."""
+    fashion = np.array([each.fashion for each in declared])
+    personal = np.array([each.personal and each.learned for each in declared])
+    pulls = np.tile([PULL if each.learned else FIXED for each in declared], (terms, 1))
+    if terms > 2:
+        pulls[0, fashion] *= 10  # fashion for everybody needs strong evidence
+        pulls[1 + TRAITS.index("follower"), ~fashion] = FIXED
+    # The last term only trades one personal input for another, so that the cases of taste still
+    # hold the balance between those and fashion.
+    pulls[-1, ~personal] = FIXED
+    matrix = np.diag(pulls.ravel())
+    matrix[-len(declared) :, -len(declared) :] += 1000 * PULL * np.outer(personal, personal)
+    return matrix
 
 
 def dialled(spec: ListSpec, inputs: Chosen, trending: float) -> ListSpec:
@@ -74,7 +101,10 @@ def dialled(spec: ListSpec, inputs: Chosen, trending: float) -> ListSpec:
 
 
 def carried_over(learned: ListSpec | None, prior: ListSpec) -> ListSpec:
-    """What was learned without the held-out ratings, on the inputs that all ratings allow."""
+    """What was learned without the held-out ratings, on the inputs that all ratings allow.
+
+    An input without any weight leaves the list, and costs it no time.
+    """
     if (
         learned is not None
         and len(learned.weights) == 1
@@ -86,7 +116,9 @@ def carried_over(learned: ListSpec | None, prior: ListSpec) -> ListSpec:
     weights, known = _weights(prior), dict(zip(learned.weights, _weights(learned).T, strict=True))
     for place, name in enumerate(prior.weights):
         weights[:, place] = known.get(name, weights[:, place])
-    return _with_weights(prior, weights)
+    used = weights.any(axis=0)
+    names = dict.fromkeys(compress(prior.weights, used), 0.0)
+    return _with_weights(replace(prior, weights=names), weights[:, used])
 
 
 def _prior(declared: Sequence[Input], timed: bool) -> Doubles:

@@ -5,7 +5,7 @@ import pytest
 
 import recsys
 from recsys import Lfm
-from recsys.ranking import similar_items
+from recsys.ranking import likeness
 from tests.histories import START, frame
 from tests.sites import sample
 
@@ -75,7 +75,7 @@ def test_past_a_size_the_search_is_approximate_and_the_run_records_its_recall(tr
     trained.sql("INSERT INTO blocked_items (item_id) VALUES (1)")
     trained.train(*fixed, "--force")
     exact = set(trained.sql(query))
-    monkeypatch.setattr(similar_items, "MOST_PAIRS", 1000)
+    monkeypatch.setattr(likeness, "MOST_PAIRS", 1000)
     trained.train(*fixed, "--force")
     found = set(trained.sql(query))
     whole, recall = trained.column(

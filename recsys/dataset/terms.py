@@ -3,8 +3,10 @@
 A term is known by a 64-bit hash, so that the same text gives the same term in any job.
 """
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,16 +14,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from propcache import cached_property
 
-from recsys.compute.arrays import Floats, Ints
-from recsys.dataset.catalogue import Catalogue
+from recsys.compute.arrays import Flags, Floats, Ints
+
+if TYPE_CHECKING:
+    from recsys.dataset.catalogue import Catalogue
 
 Hashes = NDArray[np.uint64]
 Found = tuple[NDArray[np.integer], Hashes, float]  # rows, their terms, and what each counts
 
 PAIR, STEM, DESCRIBED = 0.5, 0.5, 0.4  # of a word in a title
 STEM_LETTERS = 5
-DESCRIPTION_WORDS = 100
+MOST_WORDS = 80  # of a title or a description
 # These scripts leave no spaces. Each character is a word, and pairs find the real words.
 UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]\pM*)"
 ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -31,26 +36,39 @@ ODD = np.uint64(0x9E3779B97F4A7C15)
 class Terms:
     hashes: Hashes  # sorted
     held: sp.csr_array  # items × hashes: 1 for a word of the title, and less for a lesser term
-    pairs: NDArray[np.bool_]  # for each hash: whether it is of two words
 
     @classmethod
-    def of(cls, catalogue: Catalogue) -> "Terms":
-        found = list(_found(catalogue))
-        rows, terms = (np.concatenate([part[k] for part in found]) for k in (0, 1))  # type: ignore[misc]
-        counts = np.repeat(np.float32([part[2] for part in found]), [len(f[0]) for f in found])
-        columns, hashes = pd.factorize(terms, sort=True)
-        cells = rows.astype(np.int32), columns.astype(np.int32)
+    def of(cls, catalogue: "Catalogue") -> "Terms":
+        rows, terms, weights = zip(*_found(catalogue), strict=True)
+        counts = np.repeat(np.array(weights, np.float32), [len(part) for part in rows])
+        columns, hashes = pd.factorize(np.concatenate(terms), sort=True)
+        cells = np.concatenate(rows, dtype=np.int32), columns.astype(np.int32)
         held = sp.csr_array((counts, cells), (len(catalogue), len(hashes)))
         np.minimum(held.data, 1, out=held.data)
-        return cls(hashes, held, hashes % 2 == 1)
+        return cls(hashes, held)
 
     @property
     def holders(self) -> Ints:
         """For each term, how many items have it."""
         return np.bincount(self.held.indices, minlength=len(self.hashes)).astype(np.int32)
 
+    @property
     def rarity(self) -> Floats:
-        return np.log((self.held.shape[0] + 1) / self.holders.clip(1), dtype=np.float32)
+        return np.asarray(np.log((self.held.shape[0] + 1) / self.holders.clip(1)), np.float32)
+
+    @property
+    def pairs(self) -> Flags:
+        """For each term, whether it is of two words."""
+        return np.asarray(self.hashes % 2 == 1)
+
+    @cached_property
+    def shared(self) -> sp.csr_array:
+        """items × the terms that two or more have, by TF-IDF, in rows of length 1 or 0."""
+        several = np.flatnonzero(self.holders > 1)
+        return unit_rows(self.held[:, several], self.rarity[several])
+
+    def rows(self, places: Ints) -> "Terms":
+        return Terms(self.hashes, self.held[places])
 
 
 def unit_rows(matrix: sp.csr_array, columns: Floats) -> sp.csr_array:
@@ -63,7 +81,7 @@ def unit_rows(matrix: sp.csr_array, columns: Floats) -> sp.csr_array:
     return weighted
 
 
-def _found(catalogue: Catalogue) -> Iterator[Found]:
+def _found(catalogue: "Catalogue") -> Iterator[Found]:
     yield from _words(catalogue.titles.where(catalogue.titled, ""), 1)
     yield from _words(catalogue.descriptions, DESCRIBED)
     yield from _categories(catalogue)
@@ -76,10 +94,12 @@ def _found(catalogue: Catalogue) -> Iterator[Found]:
 
 def _words(texts: pd.Series, weight: float) -> Iterator[Found]:
     """Letter case, accents and the width of a character make no difference."""
+    if not (texts != "").any():
+        return
     plain = pc.utf8_lower(pc.utf8_normalize(pa.array(texts.tolist(), pa.large_string()), "NFKD"))
     plain = pc.replace_substring_regex(plain, r"[\x{300}-\x{36f}'\x{2019}]", "")
     plain = pc.replace_substring_regex(plain, UNSPACED, r" \1 ")
-    lists = pc.list_slice(pc.split_pattern_regex(plain, r"[^\pL\pM\pN]+"), 0, DESCRIPTION_WORDS)
+    lists = pc.list_slice(pc.split_pattern_regex(plain, r"[^\pL\pM\pN]+"), 0, MOST_WORDS)
     real = pc.not_equal(lists.flatten(), "")
     rows = lists.value_parent_indices().filter(real).to_numpy()
     coded = lists.flatten().filter(real).dictionary_encode()
@@ -94,7 +114,7 @@ def _words(texts: pd.Series, weight: float) -> Iterator[Found]:
     yield rows[long], stems[codes[long]], weight * STEM
 
 
-def _categories(catalogue: Catalogue) -> Iterator[Found]:
+def _categories(catalogue: "Catalogue") -> Iterator[Found]:
     """A category that is a path, as "Games > Wii > Racing", also gives each of its steps."""
     names = pd.Series(catalogue.category_names, dtype="str").str.lower()
     steps = pd.concat([names, names.str.split(r"\s*[>/»]\s*", regex=True).explode()])
@@ -114,6 +134,6 @@ def _bands(kind: str, values: NDArray[np.float64], widths: tuple[float, ...]) ->
 
 def _hashed(kind: str, values: pd.Series) -> Hashes:
     """Even numbers: the odd ones are for pairs."""
-    own, salt = (pd.util.hash_array(a) for a in (values.to_numpy(), np.array([kind], object)))
-    hashes: Hashes = (own ^ salt) << np.uint64(1)
+    own, salt = pd.util.hash_array(values.to_numpy(), categorize=False), zlib.crc32(kind.encode())
+    hashes: Hashes = (own ^ np.uint64(salt)) << np.uint64(1)
     return hashes

@@ -9,9 +9,10 @@ an item ends with a short vector, and terms that draw the same people end close 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
-from recsys.compute.arrays import Floats, unit
+from recsys.compute.arrays import Flags, Floats, Ints, unit
 from recsys.compute.regression import dense_ridge, sparse_ridge
 from recsys.content.company import Company
 from recsys.dataset.catalogue import Catalogue
@@ -21,11 +22,11 @@ from recsys.models.validation import check_array, check_number
 
 DIMENSIONS = 96
 MOST_ITEMS, MOST_TERMS = 40_000, 40_000  # that are learned from; the commonest
-ROUNDS = 2
+ROUNDS = 3
 PENALTY = 1.0
 EVEN = 0.3  # 0.5 would give every dimension the same spread, and 0 leave the strongest to rule
 UNLEARNED = 0.5  # the length that terms without any behaviour give an item that has only such
-SIGNS = 4  # dimensions that each such term touches
+SIGNS = 8  # dimensions that a term touches in a sketch
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,21 @@ class Space:
 
     def place(self, catalogue: Catalogue) -> Floats:
         """rows × dimensions, each of length 1; 0 for an item of which nothing is said."""
-        known, others = _split(catalogue.terms, self.terms, self.rarity)
-        said = np.sqrt(known.power(2).sum(axis=1))[:, None]
-        vectors = known @ self.of_terms - said * self.origin
+        found = catalogue.terms
+        places, rarity = _looked_up(found, self.terms, self.rarity)
+        known = _among(unit_rows(found.held, rarity * (places >= 0)), places, len(self.terms))
+        vectors = known @ self.of_terms - (known.sum(axis=1) > 0)[:, None] * self.origin
         if catalogue.encodings is not None and self.of_encodings is not None:
             encoded = catalogue.encodings.any(axis=1, keepdims=True)
             vectors += catalogue.encodings @ self.of_encodings - encoded * self.encodings_origin
-        return unit(vectors + np.float32(UNLEARNED) * others)
+        others = _sketch(unit_rows(found.held, rarity), found.hashes, places < 0)
+        return unit(vectors + UNLEARNED * others.toarray())
+
+    def kinds(self, catalogue: Catalogue) -> sp.csr_array:
+        """rows × dimensions: a sketch of the categories as they are, with nothing learned."""
+        found = catalogue.terms
+        rarity = _looked_up(found, self.terms, self.rarity)[1] * found.categories
+        return _sketch(unit_rows(found.held, rarity), found.hashes, found.categories)
 
 
 def learn_space(ratings: Interactions) -> Space:
@@ -72,7 +81,8 @@ def learn_space(ratings: Interactions) -> Space:
         nothing = np.zeros((0, DIMENSIONS), np.float32)
         return Space(terms, rarity, nothing, np.zeros(DIMENSIONS, np.float32))
 
-    held = _split(found, terms, rarity)[0]
+    places, factors = _looked_up(found, terms, rarity)
+    held = _among(unit_rows(found.held, factors * (places >= 0)), places, len(terms))
     encodings = None if encodings is None else encodings[company.items]
     totals = company.sums(np.ones((len(company.items), 1), np.float32))
     shares = totals[:, 0] / totals.sum()
@@ -108,17 +118,23 @@ def _evened(vectors: Floats, shares: Floats, power: float) -> Floats:
     return turn
 
 
-def _split(found: Terms, terms: Hashes, rarity: Floats) -> tuple[sp.csr_array, Floats]:
-    """TF-IDF in two parts: items × `terms`, and a random sketch of the other single words, by
-    which the items of a new line still find each other."""
-    places = np.searchsorted(terms, found.hashes)
+def _looked_up(found: Terms, terms: Hashes, rarity: Floats) -> tuple[Ints, Floats]:
+    """Each found term's place among `terms`, or −1, and its rarity. An unknown pair has none."""
+    places = np.searchsorted(terms, found.hashes).astype(np.int32)
     known = np.append(terms, np.uint64(0))[places] == found.hashes
-    factors = np.where(known, rarity[places], rarity[-1] * ~found.pairs)
-    held, count = unit_rows(found.held, factors), len(found.hashes)
-    cells = np.flatnonzero(known), places[known]
-    into_terms = sp.csr_array((np.ones(len(cells[0]), np.float32), cells), (count, len(terms)))
-    bits = found.hashes[:, None] >> np.arange(8, 8 + 12 * SIGNS, 12, dtype=np.uint64) & 0xFFF
-    signs = (bits % 2 * 2.0 - 1) * (~known[:, None] / SIGNS**0.5)
-    parts = signs.ravel(), (bits // 2 % DIMENSIONS).ravel(), np.arange(count + 1) * SIGNS
-    into_sketch = sp.csr_array(parts, (count, DIMENSIONS), np.float32)
-    return held @ into_terms, (held @ into_sketch).toarray()
+    return np.where(known, places, -1), np.where(known, rarity[places], rarity[-1] * ~found.pairs)
+
+
+def _among(held: sp.csr_array, places: Ints, width: int) -> sp.csr_array:
+    """With each column at its place, and without those that have none."""
+    cells = np.flatnonzero(places >= 0), places[places >= 0]
+    return held @ sp.csr_array((np.ones(len(cells[0]), np.float32), cells), (len(places), width))
+
+
+def _sketch(held: sp.csr_array, hashes: Hashes, chosen: Flags) -> sp.csr_array:
+    """The sum of a random vector for each chosen term, which its hash decides."""
+    rows = np.flatnonzero(chosen)
+    bits = pd.util.hash_array((hashes[rows, None] + np.arange(SIGNS, dtype=np.uint64)).ravel())
+    cells = np.repeat(rows, SIGNS), (bits // 2 % DIMENSIONS).astype(np.int32)
+    signs = (bits % 2 * 2.0 - 1) / SIGNS**0.5
+    return held @ sp.csr_array((signs, cells), (len(hashes), DIMENSIONS), np.float32)

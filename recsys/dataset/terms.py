@@ -29,6 +29,7 @@ STEM_LETTERS = 5
 MOST_WORDS = 80  # of a title or a description
 # These scripts leave no spaces. Each character is a word, and pairs find the real words.
 UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]\pM*)"
+IS_PAIR, IS_CATEGORY = np.uint64(1), np.uint64(2)  # the two last bits of a hash
 ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -59,7 +60,11 @@ class Terms:
     @property
     def pairs(self) -> Flags:
         """For each term, whether it is of two words."""
-        return np.asarray(self.hashes % 2 == 1)
+        return np.asarray(self.hashes & IS_PAIR > 0)
+
+    @property
+    def categories(self) -> Flags:
+        return np.asarray(self.hashes & IS_CATEGORY > 0)
 
     @cached_property
     def shared(self) -> sp.csr_array:
@@ -107,7 +112,7 @@ def _words(texts: pd.Series, weight: float) -> Iterator[Found]:
     words = _hashed("word", distinct)[codes]
     yield rows, words, weight
     within = np.flatnonzero(rows[1:] == rows[:-1])
-    yield rows[within], words[within] * ODD + words[within + 1] | np.uint64(1), weight * PAIR
+    yield rows[within], words[within] * ODD + words[within + 1] | IS_PAIR, weight * PAIR
     # A long word also counts as its first letters, which its other forms share.
     long = ((distinct.str.len() > STEM_LETTERS) & distinct.str.isalpha()).to_numpy(bool)[codes]
     stems = _hashed("word", distinct.str.slice(0, STEM_LETTERS))
@@ -121,7 +126,7 @@ def _categories(catalogue: "Catalogue") -> Iterator[Found]:
     cells = steps.index.to_numpy(), np.arange(len(steps))
     of_names = sp.csr_array((np.ones(len(steps), np.float32), cells), (len(names), len(steps)))
     rows, places = (catalogue.categories @ of_names).nonzero()
-    yield rows, _hashed("category", steps)[places], 1
+    yield rows, _hashed("category", steps)[places] | IS_CATEGORY, 1
 
 
 def _bands(kind: str, values: NDArray[np.float64], widths: tuple[float, ...]) -> Iterator[Found]:
@@ -133,7 +138,6 @@ def _bands(kind: str, values: NDArray[np.float64], widths: tuple[float, ...]) ->
 
 
 def _hashed(kind: str, values: pd.Series) -> Hashes:
-    """Even numbers: the odd ones are for pairs."""
     own, salt = pd.util.hash_array(values.to_numpy(), categorize=False), zlib.crc32(kind.encode())
-    hashes: Hashes = (own ^ np.uint64(salt)) << np.uint64(1)
+    hashes: Hashes = (own ^ np.uint64(salt)) << np.uint64(2)
     return hashes

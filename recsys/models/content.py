@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import scipy.sparse as sp
 from propcache import cached_property
 
 from recsys.compute.arrays import Flags, Floats, unit
@@ -12,12 +13,13 @@ from recsys.content.space import DIMENSIONS, Space, learn_space
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Input, Items, has_times
-from recsys.models.validation import check_array, check_number, demand
+from recsys.models.validation import check_array, check_number, check_sparse, demand
 from recsys.search.closeness import closest
 from recsys.search.dots import DotsAmong
 from recsys.settings.section import Section
 
 MOST_PAIRS, SMALLEST_POOL = 600_000_000, 4096  # of users and items that are searched
+KINDS = 0.5  # what categories add to a vector, for neighbours
 CLOSE = 0.6  # the least cosine of a like that explains an item
 
 
@@ -25,6 +27,7 @@ CLOSE = 0.6  # the least cosine of a like that explains an item
 class Content(Indexed):
     space: Space
     vectors: Floats  # items × dimensions, each of length 1 or 0
+    kinds: sp.csr_array  # items × dimensions
     pool: Flags  # the items that it puts forward
     to_taste: Floats | None
     half_life: float = 20  # of a user's item, in steps back from their last
@@ -34,6 +37,7 @@ class Content(Indexed):
     def check(self, items: int) -> None:
         demand(type(self.space) is Space, "the content's space is missing")
         check_array(self.vectors, items, DIMENSIONS)
+        check_sparse(self.kinds, items, DIMENSIONS)
         check_array(self.pool, items, dtype=np.bool_)
         check_number(self.half_life, 0.2, 1000)
         if self.to_taste is not None:
@@ -42,6 +46,14 @@ class Content(Indexed):
     @cached_property
     def index(self) -> DotsAmong:
         return DotsAmong(self.vectors, self.pool)
+
+    @cached_property
+    def looks(self) -> Floats:
+        """The vectors by which items find their neighbours."""
+        return _looks(self.vectors, self.kinds)
+
+    def looks_of(self, catalogue: Catalogue, placed: Floats) -> Floats:
+        return _looks(placed, self.space.kinds(catalogue))
 
     def embed(self, history: Interactions) -> Floats:
         last = self._last(history)
@@ -63,6 +75,11 @@ class Content(Indexed):
         return history.newest(round(5 * self.half_life))
 
 
+def _looks(vectors: Floats, kinds: sp.csr_array) -> Floats:
+    """Films of one year may share more readers than films of one genre, but are less alike."""
+    return unit(vectors + np.float32(KINDS) * kinds.toarray())
+
+
 class ByContent(Section):
     encoder: str | None = None
     """A sentence-embedding model, by its Hugging Face name or its folder."""
@@ -74,7 +91,7 @@ class ByContent(Section):
         size = max(MOST_PAIRS // len(ratings.users), SMALLEST_POOL)
         pool[np.argsort(-likes, kind="stable")[size:]] = False
         to_taste = None if start is None else _to_taste(vectors, start, ratings)
-        return Content(space, vectors, pool, to_taste)
+        return Content(space, vectors, space.kinds(ratings.catalogue), pool, to_taste)
 
 
 def _to_taste(vectors: Floats, taste: Floats, ratings: Interactions) -> Floats:

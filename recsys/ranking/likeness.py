@@ -23,7 +23,7 @@ class Likeness:
     def __init__(self, blend: Blend, likes: Ints, blocked: Flags, wanted: Ints, n: int) -> None:
         taste, nothing = blend.main_vectors, np.zeros((len(likes), 1), np.float32)
         taste = nothing if taste is None else unit(taste) * (likes >= FEWEST_LIKES)[:, None]
-        content = nothing if blend.content is None else blend.content.vectors
+        content = nothing if blend.content is None else blend.content.looks
         known = np.minimum(likes / WELL_KNOWN, 1) * taste.any(axis=1)
         share = np.where(content.any(axis=1), known, 1).astype(np.float32)[:, None]
         trust = (likes / (likes + DOUBT)).astype(np.float32)[:, None]

@@ -9,7 +9,7 @@ from recsys.compute.kernels import kernel
 from recsys.dataset.interactions import Interactions
 
 MOST_ENTRIES = 600_000
-FAME = 0.4  # an entry counts by its item's count to the power of minus this
+FAME = 0.3  # an entry counts by its item's count to the power of minus this
 NEAR, FAR = 0.6, 0.95  # what is left of an entry, in each of two sums, after one more step
 
 

@@ -49,10 +49,14 @@ class Candidates:
 
     def explained(self, best: Shortlist, weights: Floats) -> Lists:
         """The reason is the one whose inputs add most to the score; the input that adds most
-        among those names the like."""
+        among those names the like. Content speaks for nearly every candidate, so it counts only
+        for what it adds beyond the usual."""
         lists, named = Lists.of(best, "popular"), [each.input.reason for each in self.scorings]
         reasons = np.array([REASONS.index(reason) if reason else -1 for reason in named])
-        main = _main_inputs(self.items, self.features, weights, reasons, lists.items)
+        usual, real = np.zeros_like(weights), self.items != NO_ITEM
+        for place in np.flatnonzero(reasons == REASONS.index("content")):
+            usual[:, place] = np.vecdot(self.features[place], real) / real.sum(axis=1).clip(1)
+        main = _main_inputs(self.items, self.features, usual, weights, reasons, lists.items)
         for place, scoring in enumerate(self.scorings):
             own = main == place
             if own.any():
@@ -91,11 +95,12 @@ def _distinct(named: Ints, item_count: int) -> Ints:
 
 @kernel
 def _main_inputs(
-    candidates: Ints, features: Floats, weights: Floats, reasons: Ints, listed: Ints
+    candidates: Ints, features: Floats, usual: Floats, weights: Floats, reasons: Ints, listed: Ints
 ) -> Ints:
     """For each listed item, the input that explains it; −1 if none adds anything."""
     main, place = np.full(listed.shape, -1, np.int32), np.empty(candidates.max() + 2, np.int32)
     totals = np.empty(reasons.max() + 2, np.float32)  # the last is for inputs without a reason
+    parts = np.empty(len(features), np.float32)
     for user in range(len(listed)):
         for k, item in enumerate(candidates[user]):
             place[item] = k
@@ -104,13 +109,14 @@ def _main_inputs(
                 break
             totals[:] = 0
             for each in range(len(features)):
-                totals[reasons[each]] += weights[user, each] * features[each, user, place[item]]
+                feature = features[each, user, place[item]]
+                parts[each] = weights[user, each] * (
+                    max(feature - usual[user, each], feature / 100) if feature > 0 else feature
+                )
+                totals[reasons[each]] += parts[each]
             best_total = best_part = np.float32(0)
             for each in range(len(features)):
-                total, part = (
-                    totals[reasons[each]],
-                    weights[user, each] * features[each, user, place[item]],
-                )
+                total, part = totals[reasons[each]], parts[each]
                 better = total > best_total or (total == best_total and part > best_part)
                 if reasons[each] >= 0 and part > 0 and better:
                     main[user, rank], best_total, best_part = each, total, part

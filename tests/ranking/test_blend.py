@@ -63,7 +63,7 @@ def test_a_user_with_only_one_star_ratings_gets_a_full_list_with_honest_reasons(
 
 
 def test_an_input_that_is_clearly_better_is_served_instead(monkeypatch):
-    monkeypatch.setattr(ranker, "learn", lambda examples, prior, pulls: -prior)
+    monkeypatch.setattr(ranker, "learn", lambda examples, prior, pulls: (-prior, pulls))
     fitted = recsys.fit(sample(600)[0], MODELS)
     assert len(fitted.fitted.blend.lists[SERVED].weights) == 1
     (served,) = fitted.fitted.blend.lists[SERVED].weights

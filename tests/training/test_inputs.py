@@ -57,7 +57,7 @@ class Shunning:
 
 @pytest.mark.parametrize("repels", [True, False])
 def test_an_input_can_read_the_catalogue_and_score_below_zero(register, repels, monkeypatch):
-    monkeypatch.setattr(ranker, "learn", lambda examples, prior, pulls: prior)
+    monkeypatch.setattr(ranker, "learn", lambda examples, prior, pulls: (prior, pulls))
     prior = dict.fromkeys(["nightly", "fresh", "taste", "random"], 3.0)
     register([Input("shun", Shunning(), prior, reason=None, personal=False, repels=repels)])
     items = pd.DataFrame({"item_id": range(10), "title": "shunned"})

@@ -108,8 +108,7 @@ def time_queries(site):
     queries = [*OF_EACH_RUN.split(), "answers", "nouns", "outcomes", "top_items", "topics", "users"]
     queries += [f"{view} WHERE is_live" for view in OF_EACH_RUN.split()]
     queries += [f"{view} WHERE user_id = {heaviest}" for view in ("user_likes", "user_list")]
-    queries += ["user_likes ORDER BY user_id, rated_at DESC LIMIT 100"]  # with no user chosen
-    queries += ["user_list ORDER BY user_id, rank LIMIT 100"]
+    queries += ["user_list ORDER BY user_id, rank LIMIT 100"]  # with no user chosen
     for query in queries:
         with closing(site.connect()) as connection:
             statement = f"SELECT * FROM dashboard_{query}"

@@ -73,7 +73,7 @@ ORDER BY users < 30,
 LIMIT 1;
 
 CREATE VIEW recsys_scores AS
-SELECT run.run_id, run.is_live, run.started_at, split, model, metric, k, value,
+SELECT run.run_id, run.is_live, run.started_at, served_model, split, model, metric, k, value,
        score.error, score.users,
        CASE WHEN model = served_model THEN 'served' WHEN baseline.code IS NULL THEN 'model'
             ELSE 'baseline' END AS role,
@@ -109,9 +109,12 @@ WHERE metric IN ('ndcg_under_20', 'ndcg_20_to_99', 'ndcg_100_up');
 
 -- A difference is clear if it passes two standard errors. Squares, since SQLite may lack sqrt().
 CREATE VIEW dashboard_comparisons AS
-SELECT own.run_id, is_live, started_at, own.split, test.label AS test, is_main, own.users,
-       own.value AS ndcg, own.error AS ndcg_error,
-       baseline.label AS baseline, rival.value AS baseline_ndcg,
+SELECT own.run_id, is_live, started_at, own.split,
+       (SELECT label FROM recsys_labels WHERE topic = 'split' AND code = own.split) AS test,
+       is_main, own.users, own.value AS ndcg, own.error AS ndcg_error,
+       (SELECT label FROM recsys_labels WHERE topic = 'baseline' AND code = rival.model)
+           AS baseline,
+       rival.value AS baseline_ndcg,
        CASE WHEN NOT enough THEN 'Too few to tell'
             WHEN (own.value - rival.value) * (own.value - rival.value)
                  <= 4 * (own.error * own.error + rival.error * rival.error)
@@ -127,9 +130,7 @@ JOIN run_metrics AS rival
      ORDER BY value DESC, model
      LIMIT 1
  )
-JOIN recsys_labels AS baseline ON baseline.topic = 'baseline' AND baseline.code = rival.model
-JOIN recsys_labels AS test ON test.topic = 'split' AND test.code = own.split
-WHERE role = 'served' AND own.metric = 'ndcg';
+WHERE own.model = served_model AND own.metric = 'ndcg';
 
 CREATE {or_replace} VIEW dashboard_outcomes AS
 SELECT run.run_id, run.started_at, scored_by_run_id, sampled, outcome.users, outcome.likes,
@@ -144,7 +145,9 @@ JOIN run_records AS scorer ON scorer.run_id = scored_by_run_id AND scorer.status
 CREATE {or_replace} VIEW dashboard_lists AS
 SELECT run.run_id, run.is_live, run.started_at, entries, items_recommended,
        CAST(items_recommended AS {double}) / run.items AS coverage, compared_run_id, changed,
-       overlap.value AS overlap, commonest.value AS commonest, overlap.users AS users_compared
+       overlap.value AS overlap, commonest.value AS commonest, overlap.users AS users_compared,
+       new_items, new_items_recommended,
+       CAST(new_entries AS {double}) / nullif(entries, 0) AS new_share, new_user_share
 FROM runs AS run
 JOIN run_summaries AS summary ON summary.run_id = run.run_id
 LEFT JOIN run_metrics AS overlap

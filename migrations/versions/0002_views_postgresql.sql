@@ -57,6 +57,10 @@ COMMENT ON COLUMN dashboard_nouns.liked IS 'The verb for that, such as "bought".
 COMMENT ON COLUMN dashboard_lists.overlap IS 'The share of a top 10 that two users have in common.';
 COMMENT ON COLUMN dashboard_lists.commonest IS 'The share of top 10s that hold the commonest item.';
 COMMENT ON COLUMN dashboard_lists.users_compared IS 'The users behind overlap and commonest.';
+COMMENT ON COLUMN dashboard_lists.new_items IS 'Items that the run offered as new.';
+COMMENT ON COLUMN dashboard_lists.new_items_recommended IS 'Those that are in at least one list.';
+COMMENT ON COLUMN dashboard_lists.new_share IS 'Their share of all list entries.';
+COMMENT ON COLUMN dashboard_lists.new_user_share IS 'The share of users with one in their top 10.';
 COMMENT ON COLUMN dashboard_categories.excess IS 'recommended_share less liked_share.';
 COMMENT ON COLUMN dashboard_user_list.why IS 'The reason in plain words, with because_title.';
 COMMENT ON COLUMN dashboard_runs.ratings IS 'Ratings and events trained on.';

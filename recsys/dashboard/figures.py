@@ -89,6 +89,17 @@ def changed(now: Ints, before: Ints) -> float | None:
     return float((~stayed)[listed].mean()) if listed.any() else None
 
 
+def new_reach(new: Ints, shown: Counts, tops: Sequence[Ints]) -> dict[str, float]:
+    """Of the items at the places `new`. `tops` are blocks of some users' top 10s."""
+    reached = [np.isin(block, new).any(axis=1) for block in tops]
+    return {
+        "new_items": len(new),
+        "new_items_recommended": int(np.count_nonzero(shown[new])),
+        "new_entries": int(shown[new].sum()),
+        "new_user_share": float(np.concatenate(reached).mean()) if reached else 0,
+    }
+
+
 def active_since(ratings: Interactions, moment: int) -> Ints:
     """The users with a rating dated after `moment`."""
     return np.flatnonzero(ratings.times[ratings.starts[1:] - 1] > moment).astype(np.int32)

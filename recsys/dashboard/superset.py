@@ -94,11 +94,18 @@ class _Bundle:
             "database_uuid": self._uuid(),
             "schema": self.schema,
             "table_name": f"dashboard_{short_name}",
+            "sql": self._query(short_name),
             "description": view.comment,
             "cache_timeout": -1,  # never: the views are quick, and change at every run
             "columns": columns,
             "metrics": [],
         }
+
+    def _query(self, short_name: str) -> str | None:
+        """What stands in for the view on Postgres, if anything does."""
+        query: str | None = self.design["postgres_queries"].get(short_name)
+        is_postgres = self.address.startswith("postgres")
+        return query.format(schema=f'"{self.schema}"') if query and is_postgres else None
 
     def _chart(self, chart: Config) -> Config:
         params = {key: value for key, value in chart.items() if key not in OWN_KEYS}

@@ -35,6 +35,9 @@ labels:
   baseline_ndcg: Its score
   recommended_share: Share of lists
   liked_share: Share of $likes
+  new_items_recommended: In a list
+  new_share: Share of lists
+  new_user_share: Top 10s with one
   mean: Per user
   lift_low: At least
   lift_high: At most
@@ -48,6 +51,17 @@ expressions:
     sized_activity: activity || ', ' || users || ' users'
   experiments:
     measure: variant || ', ' || metric
+
+# With no user chosen, Postgres would sort everybody's likes. This makes it take a user at a time.
+postgres_queries:
+  user_likes: >-
+    SELECT listed.user_id, liked.item_id, liked.title, liked.rating, liked.rated_at
+    FROM {schema}.dashboard_user_list AS listed
+    CROSS JOIN LATERAL (
+    SELECT * FROM {schema}.dashboard_user_likes WHERE user_id = listed.user_id
+    ORDER BY rated_at DESC NULLS LAST LIMIT 100
+    ) AS liked
+    WHERE listed.rank = 1
 
 styles:
   number: &number
@@ -285,10 +299,17 @@ tabs:
       charts:
         - <<: *over_runs
           name: Coverage, and change since the run before
-          width: 12
+          width: 6
           view: lists
           values: {Catalogue covered: coverage, Top 10 changed: changed}
           y_axis_bounds: [0, 1]
+        - <<: *table
+          name: The reach of items that were added lately
+          width: 6
+          view: lists
+          all_columns: [run_id, new_items, new_items_recommended, new_share, new_user_share]
+          order_by_cols: ['["run_id", false]']
+          column_config: {new_share: *share, new_user_share: *share}
     - height: 42
       charts:
         - <<: *table

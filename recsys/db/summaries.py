@@ -42,6 +42,11 @@ class Summaries(Verbs):
         items = sa.select(c.item_id).where(c.run_id == run_id, allowed)
         return list(self.sql.scalars(items.order_by(c.position).limit(n)))
 
+    def new_items(self, run_id: int) -> list[Any]:
+        """Those that the run offers as new."""
+        c = self.tables.run_new_items.c
+        return list(self.sql.scalars(sa.select(c.item_id).where(c.run_id == run_id)))
+
     def write(self, run_id: int, summary: Row, mixes: Sequence[Row], outcome: Row | None) -> None:
         """`outcome` is an earlier run's. It replaces one counted by a run that never went live."""
         self._replace(self.tables.run_summaries, run_id, [summary])

@@ -11,7 +11,7 @@ from recsys.compute.arrays import Flags, Ints
 from recsys.dashboard import figures
 from recsys.dashboard.figures import TOP
 from recsys.dataset.columns import ids_of
-from recsys.dataset.interactions import Interactions
+from recsys.dataset.interactions import Interactions, places_of
 from recsys.db import results, runs
 from recsys.db.leases import Lease
 from recsys.db.transaction import Transaction
@@ -52,10 +52,14 @@ class Summary:
         store, ratings = lease.store, self._ratings
         with stage("Summing up for dashboards"):
             change, outcome = store.read(lambda tx: (self._change(tx), self._outcome(tx, run_id)))
+            new = pd.Index(
+                store.read(lambda tx: tx.summaries.new_items(run_id)), ratings.items.dtype
+            )
             summary = {
                 "newest_rating": int(ratings.times[ratings.starts[1:] - 1].max(initial=0)) or None,
                 "entries": int(self.shown.sum()),
                 "items_recommended": int(np.count_nonzero(self.shown)),
+                **figures.new_reach(places_of(ratings.items, new), self.shown, self._tops),
                 **change,
             }
             mixes = figures.mixes(self.shown, self._reasons, self._counted, ratings.catalogue)

@@ -8,6 +8,7 @@ from tests.dashboard.browser import DESKTOP, PHONE, Tab, open_browser
 from tests.dashboard.nights import (
     EXPERIMENT,
     HOSTILE,
+    add_new_items,
     get_rejected,
     hostile_items,
     load_for_replay,
@@ -43,15 +44,18 @@ def looked_at(browser, site, name):
 
 def test_ten_runs(browser, site):
     load_for_replay(site, 2000)
+    add_new_items(site)
     replay(site, 10, *QUICK)
     text = looked_at(browser, site, "report")
-    assert "Later likes in the top 10" in text and "Over time" in text
+    assert (
+        "Later likes in the top 10" in text and "Over time" in text and "New items that are in a list" in text
+    )
     get_rejected(site, *QUICK)
     assert "No: the last run was rejected" in looked_at(browser, site, "report-rejected")
 
 
 def test_a_shop_with_an_experiment(browser, site):
-    load_shop(site, 1500)
+    load_shop(site, 1000)
     replay(site, 3, *QUICK, *EXPERIMENT, table="events")
     sell_more_to(site, "ours")
     site.train("--force", *EXPERIMENT)

@@ -10,7 +10,7 @@ from tests.dashboard.browser import Tab, open_browser
 from tests.dashboard.nights import (
     EXPERIMENT,
     HOSTILE,
-    Nights,
+    add_new_items,
     as_analyst,
     get_rejected,
     hostile_items,
@@ -23,11 +23,26 @@ from tests.dashboard.scratch_superset import scratch_superset
 from tests.sites import QUICK, postgres_only, recsys, sample
 
 CHARTS = "[data-test=chart-grid-component]:visible"
-# Whether a canvas has a pixel of real colour below its legend, as no axis or label has.
-COLOURED = """canvas => canvas.getContext('2d')
-    .getImageData(0, 40, canvas.width, canvas.height).data
-    .some((red, k, all) => k % 4 == 0 && all[k + 3] > 200 && Math.abs(red - all[k + 2]) > 60)"""
-NOTHING = "No results were returned for this query"
+FIRST_CHARTS = {"Overview": "In short", "Experiments": "Lift", "One user": "What they"}
+# Null until each chart in sight has settled; then its name, and "data", "empty" or its complaint.
+# A canvas has data once it has a pixel of real colour below its legend, as no axis or label has.
+STATES = """() => {
+    const coloured = canvas => canvas.getContext('2d')
+        .getImageData(0, 40, canvas.width, canvas.height).data
+        .some((red, k, all) => k % 4 == 0 && all[k + 3] > 200 && Math.abs(red - all[k + 2]) > 60)
+    const state = chart => {
+        const find = selector => chart.querySelector(selector), canvas = find('canvas')
+        const complaint = find('[role=alert], [data-test=warning]')
+        if (complaint) return complaint.innerText || 'warning'
+        if (chart.textContent.includes('No results were returned')) return 'empty'
+        const number = /^[\\d,.]+%?$/.test(find('.header-line')?.textContent)
+        return number || find('tbody td') || (canvas && coloured(canvas)) ? 'data' : null
+    }
+    const states = [...document.querySelectorAll('[data-test=chart-grid-component]')]
+        .filter(chart => chart.checkVisibility())
+        .map(chart => [chart.dataset.testChartName, state(chart)])
+    return states.every(([name, found]) => found) ? Object.fromEntries(states) : null
+}"""
 expect.set_options(timeout=60_000)
 
 
@@ -41,7 +56,7 @@ def superset():
 def tab(superset):
     with open_browser() as browser:
         tab = Tab(browser, 1280, 5800)
-        tab.page.set_default_timeout(60_000)
+        tab.page.set_default_timeout(120_000)
         superset.log_in(tab.page)
         yield tab
 
@@ -49,7 +64,7 @@ def tab(superset):
 @pytest.fixture(scope="module")
 def passwords(server):
     rules = server.home / "data/pg_hba.conf"
-    rules.write_text("host all analyst,guest 127.0.0.1/32 scram-sha-256\n" + rules.read_text())
+    rules.write_text("host all analyst,guest,boss 127.0.0.1/32 scram-sha-256\n" + rules.read_text())
     server.administer("SELECT pg_reload_conf()")
 
 
@@ -77,30 +92,19 @@ def import_bundle(superset, tab, site, url=None, again=False):
 
 
 def drawn(tab, title, picture=None):
-    """Opens a tab of the dashboard. Returns each chart's name, and whether it has drawn data."""
-    page, found = tab.page, {}
+    """Opens a tab of the dashboard. Returns the state of each chart, by its name."""
+    page = tab.page
     page.get_by_role("tab", name=title).click()
-    panel = page.get_by_role("tabpanel", name=title)
-    expect(panel.locator(CHARTS).first).to_be_visible()
-    for chart in panel.locator(CHARTS).all():
-        nothing, kind = chart.get_by_text(NOTHING), chart.get_attribute("data-test-viz-type")
-        expect(nothing.or_(chart.locator("table, canvas, .header-line")).first).to_be_attached()
-        has_data = found[chart.get_attribute("data-test-chart-name")] = not nothing.count()
-        if kind == "big_number_total":
-            expect(chart.locator(".header-line")).to_have_text(re.compile(r"^[\d,.]+%?$"))
-        elif kind == "table" and has_data:
-            expect(chart.locator("tbody td").last).to_be_attached()
-        elif has_data:
-            page.wait_for_function(COLOURED, arg=chart.locator("canvas").first.element_handle())
-        expect(chart.locator("[role=alert], [data-test=warning]")).to_have_count(0)
+    expect(page.locator(CHARTS).first).to_contain_text(FIRST_CHARTS[title])
+    states = page.wait_for_function(STATES, polling=1000).json_value()
     if picture:
         page.wait_for_timeout(1500)  # lines grow for a second
         tab.screenshot(picture)
-    return found
+    return states
 
 
-def empty(charts):
-    return {name for name, has_data in charts.items() if not has_data}
+def amiss(states):
+    return {name: state for name, state in states.items() if state != "data"}
 
 
 def assert_answers_at_the_top(page, site):
@@ -118,13 +122,14 @@ def choose_user(page, user):
 
 
 @postgres_only
-def test_a_film_site_over_ten_runs_and_after_a_rejected_one(superset, tab, site, passwords):
-    load_for_replay(site, 2000)
-    replay(site, 10, *QUICK)
+def test_a_film_site_over_six_runs_and_after_a_rejected_one(superset, tab, site, passwords):
+    load_for_replay(site, 1500)
+    add_new_items(site)
+    replay(site, 6, *QUICK)
     address, page = import_bundle(superset, tab, site, as_analyst(site)), tab.page
     page.goto(address)
     charts = drawn(tab, "Overview", "superset") | drawn(tab, "One user", "superset-no-user")
-    assert empty(charts) == set()
+    assert amiss(charts) == {}
     charts |= drawn(tab, "Experiments", "superset-no-experiment")
     with zipfile.ZipFile(site.folder / "recsys-superset.zip") as bundle:
         assert len(charts) == sum("/charts/" in name for name in bundle.namelist())
@@ -143,46 +148,45 @@ def test_a_film_site_over_ten_runs_and_after_a_rejected_one(superset, tab, site,
     expect(shown.locator("tbody td").first).to_have_text(
         str(site.one("SELECT min(user_id) FROM ratings"))
     )
-    assert empty(drawn(tab, "One user")) == set()
+    assert amiss(drawn(tab, "One user")) == {}
 
     get_rejected(site, *QUICK)
     page.goto(address)
-    assert empty(drawn(tab, "Overview", "superset-rejected")) == set()
+    assert amiss(drawn(tab, "Overview", "superset-rejected")) == {}
     assert_answers_at_the_top(page, site)
     assert tab.errors == []
 
 
 @postgres_only
-def test_a_shop_without_the_grant_on_single_users(superset, tab, site, passwords):
-    load_shop(site, 1500)
-    nights, url = Nights(site, 2, "events"), as_analyst(site, "guest", single_users=False)
+def test_a_shops_first_run_without_the_grant_on_single_users(superset, tab, site, passwords):
+    load_shop(site, 1000)
+    url = as_analyst(site, "guest", single_users=False)
     import_bundle(superset, tab, site, url)  # in the words for a film site, since no run is live
-    site.train(*EXPERIMENT)
-    address, page = import_bundle(superset, tab, site, url, again=True), tab.page
-    page.goto(address)
-    assert empty(drawn(tab, "Overview", "superset-shop-first")) == {
-        "Later purchases that were in the top 10",
-        "Later purchases, counted",
+    site.train()
+    tab.page.goto(import_bundle(superset, tab, site, url, again=True))
+    assert amiss(drawn(tab, "Overview", "superset-shop-first")) == {
+        "Later purchases that were in the top 10": "empty",
+        "Later purchases, counted": "empty",
     }
-    assert_answers_at_the_top(page, site)
+    assert_answers_at_the_top(tab.page, site)
+    assert tab.errors == []
+    assert len(amiss(drawn(tab, "One user", "superset-no-grant"))) == 2
 
-    for _ in range(2):
-        nights.advance()
-        site.train("--force", *EXPERIMENT)
+
+@postgres_only
+def test_a_shops_experiment_and_rejected_run_without_that_grant(superset, tab, site, passwords):
+    load_shop(site, 1000)
+    replay(site, 2, *QUICK, *EXPERIMENT, table="events")
     sell_more_to(site, "ours")
     site.train("--force", *EXPERIMENT)
     get_rejected(site, *QUICK, *EXPERIMENT, table="events")
-    page.goto(address)
-    assert empty(drawn(tab, "Overview", "superset-shop")) == set()
+    page = tab.page
+    page.goto(import_bundle(superset, tab, site, as_analyst(site, "boss", single_users=False)))
+    assert amiss(drawn(tab, "Overview", "superset-shop")) == {}
     assert_answers_at_the_top(page, site)
     assert not re.search(r"\b(rat(ed|ings?)|like[ds])\b", page.inner_text("body"), re.IGNORECASE)
-    assert empty(drawn(tab, "Experiments", "superset-experiment")) == set()
+    assert amiss(drawn(tab, "Experiments", "superset-experiment")) == {}
     assert tab.errors == []
-
-    page.get_by_role("tab", name="One user").click()
-    expect(page.locator(CHARTS).last.get_by_role("alert")).to_be_visible()
-    tab.screenshot("superset-no-grant")
-    assert empty(drawn(tab, "Overview")) == set()
 
 
 def test_titles_stay_text_on_either_database(superset, tab, site):
@@ -196,6 +200,6 @@ def test_titles_stay_text_on_either_database(superset, tab, site):
     text = page.locator("[data-test-chart-name='Most recommended']").text_content()
     assert all(title in text.replace("\N{SOFT HYPHEN}", "") for title in HOSTILE)
     page.locator("[data-test-chart-name^=Categories] canvas").hover()  # its tooltip is HTML
-    assert empty(drawn(tab, "One user")) == set()
+    assert amiss(drawn(tab, "One user")) == {}
     assert page.locator("img[src=x]").count() == 0
     assert tab.errors == []

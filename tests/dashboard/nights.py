@@ -69,6 +69,23 @@ def replay(site, runs, *flags, table="ratings"):
         site.run("train", "--force", *flags)
 
 
+def now(site):
+    return datetime.now(UTC) if site.postgres else datetime.now(UTC).isoformat()
+
+
+def add_new_items(site, count=12):
+    """Sequels of the first few items, with ids from 10,001."""
+    first = f"WHERE item_id <= {count}"
+    site.sql(
+        "INSERT INTO items (item_id, title, year, added_at)"
+        f" SELECT item_id + 10000, 'New ' || title, year, ? FROM items {first}",
+        now(site),
+    )
+    site.sql(
+        f"INSERT INTO item_categories SELECT item_id + 10000, category FROM item_categories {first}"
+    )
+
+
 def sell_more_to(site, variant):
     """Purchases dated now: of the top of most users' lists, and of one more item in `variant`."""
     site.sql(
@@ -76,7 +93,7 @@ def sell_more_to(site, variant):
         " SELECT user_id, item_id, 'purchase', ?, 3 + item_id / 20"
         " FROM recommendations JOIN experiment_users USING (user_id)"
         " WHERE rank <= user_id - user_id / 7 * 7 + CASE variant WHEN ? THEN 1 ELSE 0 END",
-        datetime.now(UTC) if site.postgres else datetime.now(UTC).isoformat(),
+        now(site),
         variant,
     )
 

@@ -79,6 +79,17 @@ def test_two_schemas_share_a_connection_but_no_chart(site):
     assert {dataset["schema"] for dataset in of_kind(other, "datasets")} == {"other"}
 
 
+@postgres_only
+def test_one_users_likes_need_no_sort_of_everybodys(trained):
+    (query,) = filter(None, (dataset["sql"] for dataset in of_kind(exported(trained), "datasets")))
+    own = "SELECT * FROM {} WHERE user_id = 7 ORDER BY item_id"
+    assert trained.sql(own.format(f"({query}) AS q")) == trained.sql(
+        own.format("dashboard_user_likes")
+    )
+    first = f"SELECT * FROM ({query}) AS q ORDER BY user_id, rated_at DESC LIMIT 100"
+    assert "Incremental Sort" in "".join(trained.column(f"EXPLAIN {first}"))
+
+
 def test_the_url_alone_names_the_database(site):
     site.run("migrate")
     expected = exported(site)

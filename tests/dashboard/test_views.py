@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 
 from recsys.errors import TryLater
-from tests.dashboard.nights import Nights, as_analyst, sql_blocks
+from tests.dashboard.nights import Nights, add_new_items, as_analyst, sql_blocks
 from tests.sites import Site, postgres_only, sample
 
 LFM = ("--models=lfm", "--force", "--set=lfm.weight=3", "--set=lfm.penalty=10")
@@ -192,6 +192,25 @@ def test_the_mixes_equal_counts_over_the_lists(trained):
     }
     query = "SELECT entries, items_recommended, coverage FROM dashboard_lists WHERE is_live"
     assert trained.sql(query) == [approx((len(entries), len(shown), len(shown) / len(items)))]
+
+
+def test_the_reach_of_new_items_equals_counts_over_the_lists(trained):
+    reach = (
+        "SELECT new_items, new_items_recommended, new_share, new_user_share FROM dashboard_lists"
+    )
+    assert trained.sql(reach) == [(0, 0, 0, 0)]
+    add_new_items(trained, 12)
+    trained.train("--force")
+    entries = trained.sql("SELECT user_id, rank, item_id FROM recommendations")
+    new = [entry for entry in entries if entry[2] > 10_000]
+    users, items = {user for user, rank, _ in new if rank <= 10}, {item for _, _, item in new}
+    assert users and trained.sql(f"{reach} WHERE is_live") == [
+        approx((12, len(items), len(new) / len(entries), len(users) / 150))
+    ]
+    trained.run("report")
+    assert f"{len(items)} of 12 new items" in (trained.folder / "recsys-report.html").read_text(
+        "utf-8"
+    )
 
 
 def test_top_items_and_topics_are_the_most_shown_and_most_liked(trained):

@@ -23,8 +23,8 @@ from recsys.publish.item_rows import similar_rows
 from recsys.ranking.alike_titles import Keys
 from recsys.ranking.by_content import nearest_by_content
 from recsys.ranking.groups import Groups
+from recsys.ranking.likeness import FEWEST_LIKES, MOST_PAIRS
 from recsys.ranking.new_items import NewItems, groups_of
-from recsys.ranking.similar_items import FEWEST_LIKES, MOST_PAIRS
 from recsys.ranking.topics import NO_TOPIC, centres, nearest_topics
 from recsys.search.shared import Shared
 from recsys.training.trained import SPARE, Trained

@@ -5,8 +5,8 @@ import numpy as np
 from recsys.compute.arrays import Flags, Floats, Ints
 from recsys.compute.blocks import map_blocks, row_blocks
 from recsys.ranking.groups import Groups
+from recsys.ranking.likeness import DOUBT
 from recsys.ranking.lists import Lists
-from recsys.ranking.similar_items import DOUBT
 from recsys.search.dots import Dots
 from recsys.search.shared import Shared
 from recsys.search.shortlist import Excluded

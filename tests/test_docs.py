@@ -25,7 +25,9 @@ def test_every_query_of_the_sql_page_and_the_readme_returns_rows(trained):
     for query in blocks("README.md", "sql") + blocks("docs/sql.md", "sql"):
         if query.startswith("CREATE"):
             trained.sql(query)
-        elif ":items" in query or "With events" in query:  # tests/sessions and tests/db run these
+        elif (
+            "SQLite only" in query or "With events" in query
+        ):  # other tests run these
             continue
         elif trained.postgres or "Postgres only" not in query:
             assert len(trained.sql(query)) >= 5, query

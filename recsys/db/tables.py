@@ -37,11 +37,15 @@ USER_RESULTS = (
     "run_similar_users",
     "run_buy_again",
     "run_audience",
+    "run_user_profiles",
 )
 RESULTS = (
     *USER_RESULTS,
     "run_items",
     "run_item_vectors",
+    "run_item_profiles",
+    "run_profile_links",
+    "run_cells",
     "run_similar_items",
     "run_cart_links",
     "run_cart_weights",

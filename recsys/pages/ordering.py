@@ -31,18 +31,20 @@ class Pages:
         self.popular = self._groups.popular(blend.popular.index, np.zeros(len(catalogue), bool))
         self.positions = np.argsort(self.popular.order)
 
-    def rank(self, block: Recommendations, items: Ints) -> Lists:
-        """These distinct items, for each user of the block."""
-        rows = [order.of(items, "popular") for order in self._orders(block)]
+    def rank(self, block: Recommendations, listed: Lists, items: Ints) -> Lists:
+        """These distinct items, for each user of the block. `listed` are the lists of a run."""
+        rows = [order.of(items, "popular") for order in self._orders(block, listed)]
         return _stacked(rows, len(items))
 
-    def best_in(self, block: Recommendations, category: str, among: Ints | None, n: int) -> Lists:
+    def best_in(
+        self, block: Recommendations, listed: Lists, category: str, among: Ints | None, n: int
+    ) -> Lists:
         """For each user of the block, the n best of the category, or of its items `among` these."""
         members = self._catalogue.categories @ (self._catalogue.category_names == category) > 0
         if among is not None:
             members &= np.isin(np.arange(len(members)), among)
         excluded, rows = block.scoring("popular").excluded, []
-        for user, order in enumerate(self._orders(block)):
+        for user, order in enumerate(self._orders(block, listed)):
             allowed = ~excluded.blocked
             allowed[excluded.columns[excluded.starts[user] : excluded.starts[user + 1]]] = False
             chosen = members & allowed
@@ -62,8 +64,8 @@ class Pages:
         place = self._catalogue.category_names.get_loc(category)
         return np.flatnonzero(self._cells.categories == place).astype(np.int32)
 
-    def _orders(self, block: Recommendations) -> Iterator["Order"]:
-        listed, profiles = block.served(SERVED).first(self._top_n), self.profiler.users(block)
+    def _orders(self, block: Recommendations, listed: Lists) -> Iterator["Order"]:
+        listed, profiles = listed.first(self._top_n), self.profiler.users(block)
         listed.items[np.diff(block.history.starts) == 0] = NO_ITEM  # a stranger has no list
         return (Order(self, listed, profiles, user) for user in range(len(listed.items)))
 

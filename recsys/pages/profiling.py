@@ -50,10 +50,10 @@ class Profiler:
     def items(self) -> ItemProfiles:
         return _item_profiles(self._taste_vectors, self._content_vectors, self._term_codes[0])
 
-    def new_items(self, count: int, placed: Floats | None) -> ItemProfiles:
+    def new_items(self, count: int, placed: Floats) -> ItemProfiles:
         """Of items that the blend never saw. `placed` are their content vectors."""
         nothing = np.empty((count, 0), np.float32)
-        content = nothing if placed is None else placed
+        content = nothing if self._content is None else placed
         likes = self._scorers["popular"].scores
         usual = np.median(self._term_codes[0][likes == likes.min()], axis=0).astype(np.uint8)
         return _item_profiles(nothing, content, np.tile(usual, (count, 1)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from operator import methodcaller
 from typing import Any
 
@@ -16,6 +17,7 @@ from recsys.dataset.interactions import Interactions, places_of
 from recsys.errors import BadSettings, UnknownId
 from recsys.models.contract import HasUserVectors, Model
 from recsys.models.reasons import REASONS
+from recsys.pages.ordering import Pages
 from recsys.pipelines.intake.given import as_histories, as_interactions
 from recsys.ranking.blend import AGAIN, SERVED, ListSpec
 from recsys.ranking.lists import Lists
@@ -62,9 +64,29 @@ class Recommender:
         model: str | None = None,
         blocked: Collection[Any] = (),
         among: Collection[Any] | None = None,
+        category: str | None = None,
     ) -> pd.DataFrame:
         """The columns of `recommendations`, for some users or all. Strangers get popular items."""
-        return self._lists(self._histories(users), n, model, blocked, among)
+        if category is None:
+            return self._lists(self._histories(users), n, model, blocked, among)
+        places = None if among is None else self._places(among)
+        best = partial(self._pages.best_in, category=category, among=places, n=_length(n))
+        return self._frames(self._request(self._histories(users), blocked), model, best)
+
+    def rank_items(
+        self, user: Any, items: Iterable[Any], *, blocked: Collection[Any] = ()
+    ) -> pd.DataFrame:
+        """The caller's items in this user's order, as the SQL function says."""
+        given = _as_ids(items).dropna()
+        places = places_of(self.ratings.items, given)
+        known = pd.unique(places[(places >= 0) & ~np.isin(places, self._places(blocked))])
+        request = self._request(self._histories([user]), blocked)
+        ranked = self._frames(request, None, partial(self._pages.rank, items=known))
+        unknown = given[places < 0].difference(_as_ids(blocked), sort=False)
+        last = {"item_id": unknown, "score": np.min(ranked["score"].to_numpy(), initial=0)}
+        rest = pd.DataFrame({"user_id": request.history.users[0], **last, "reason": "popular"})
+        ranked = pd.concat([ranked, rest], ignore_index=True) if len(rest) else ranked
+        return ranked.assign(rank=np.arange(len(ranked)) + 1)
 
     def recommend_from(
         self,
@@ -145,6 +167,10 @@ class Recommender:
             )  # fmt: skip
             return pd.DataFrame(np.vstack(list(blocks)), self.ratings.users.rename("user_id"))
 
+    @cached_property
+    def _pages(self) -> Pages:
+        return Pages(self.fitted.blend, self.ratings.catalogue, self.settings.top_n)
+
     def _histories(self, users: Iterable[Any] | None) -> Interactions:
         """A stranger's is empty."""
         if users is None:
@@ -165,30 +191,41 @@ class Recommender:
         among: Collection[Any] | None,
         name: str = SERVED,
     ) -> pd.DataFrame:
-        blend = self.fitted.blend
-        if model not in (None, blend.name, *blend.models):
-            raise UnknownId(f"No model {model!r} was fitted. There are: {', '.join(blend.models)}.")
-        if model is not None and model != blend.name:
-            blend = blend.with_list(SERVED, ListSpec({model: 1.0}, max_per_group=0))
-        barred = history.items[self._places(blocked)]
-        request = Request(
-            history, Exclusions.of(history.items, barred, None, self.settings.repeats)
-        )
+        request = self._request(history, blocked)
         if among is not None:
             places = self._places(among)
             request = replace(
                 request, candidates=np.broadcast_to(places, (history.shape[0], len(places)))
             )
+        return self._frames(request, model, lambda _, lists: lists.first(n), _length(n), name)
 
-        as_published = blend is self.fitted.blend and among is None and name == SERVED
+    def _request(self, history: Interactions, blocked: Collection[Any]) -> Request:
+        barred = history.items[self._places(blocked)]
+        return Request(history, Exclusions.of(history.items, barred, None, self.settings.repeats))
+
+    def _frames(
+        self,
+        request: Request,
+        model: str | None,
+        shown: Callable[[Recommendations, Lists], Lists],
+        n: int = 0,
+        name: str = SERVED,
+    ) -> pd.DataFrame:
+        """What `shown` makes of each block of users and their lists, which hold n at least."""
+        blend = self.fitted.blend
+        if model not in (None, blend.name, *blend.models):
+            raise UnknownId(f"No model {model!r} was fitted. There are: {', '.join(blend.models)}.")
+        if model is not None and model != blend.name:
+            blend = blend.with_list(SERVED, ListSpec({model: 1.0}, max_per_group=0))
+        as_published = blend is self.fitted.blend and request.candidates is None and name == SERVED
         served = self._served(request) if as_published else methodcaller("served", name)
 
         def take(block: Recommendations) -> pd.DataFrame:
-            frame = self._frame("user_id", block.history.users, served(block), "item_id")
-            return frame[frame["rank"] <= n]
+            lists = shown(block, served(block))
+            return self._frame("user_id", block.history.users, lists, "item_id")
 
         with threads(self.settings.threads):
-            depth = max(_length(n), self.settings.top_n + SPARE)  # the same candidates as in a run
+            depth = max(n, self.settings.top_n + SPARE)  # the same candidates as in a run
             frames = list(recommend(blend, request, depth, take))
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=COLUMNS)
 

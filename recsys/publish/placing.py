@@ -20,6 +20,7 @@ from recsys.db.transaction import Transaction
 from recsys.progress import stage
 from recsys.publish.amending import Amender
 from recsys.publish.item_rows import similar_rows
+from recsys.publish.profile_rows import new_item_rows
 from recsys.ranking.alike_titles import Keys
 from recsys.ranking.by_content import nearest_by_content
 from recsys.ranking.groups import Groups
@@ -90,7 +91,7 @@ def _replace(
     batches = results.pack(amender.store, amender.run_id, rows)
 
     def write(tx: Transaction) -> None:
-        for table in dict(rows):
+        for table in {name for name, part in rows if "item_id" in part.column_names}:
             tx.results.delete(amender.run_id, table, "item_id", ids)
         tx.results.add(batches)
 
@@ -145,6 +146,7 @@ class _Placer:
             "group_key": pa.array(placed.groups, mask=placed.groups == 0),
         }
         yield "run_items", pa.table(columns)
+        yield from new_item_rows(self._trained, ids, catalogue, placed.vectors, first)
         yield "run_similar_items", self._similar_rows(placed)
         main = "lfm" if "lfm" in blend.item_vectors else next(iter(blend.item_vectors), None)
         for model, vectors in blend.item_vectors.items():

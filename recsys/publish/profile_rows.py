@@ -37,7 +37,7 @@ def user_profile_rows(profiler: Profiler, block: Recommendations) -> pa.Table:
 
 def item_profile_rows(trained: Trained, catalogue: Catalogue) -> Iterator[tuple[str, pa.Table]]:
     profiler, ids = trained.profiler, ids_of(trained.items)
-    yield from _rows(ids, profiler.items, catalogue, trained.blend.popular.scores)
+    yield from _rows(ids, profiler.items, catalogue, trained.blend.popular.scores, 1)
     links = profiler.links
     columns = {
         "link_row": np.arange(links.shape[0]),
@@ -48,15 +48,15 @@ def item_profile_rows(trained: Trained, catalogue: Catalogue) -> Iterator[tuple[
 
 
 def new_item_rows(
-    trained: Trained, ids: pa.Array, catalogue: Catalogue, placed: Floats | None
+    trained: Trained, ids: pa.Array, catalogue: Catalogue, placed: Floats, first: int
 ) -> Iterator[tuple[str, pa.Table]]:
-    """Of items that the run never saw. They add to the run's rows. `placed` is their content."""
+    """Of items that the run never saw, from their content and their first popular position."""
     profiles = trained.profiler.new_items(len(ids), placed)
-    return _rows(ids, profiles, catalogue, np.zeros(len(ids), np.float32))
+    return _rows(ids, profiles, catalogue, np.zeros(len(ids), np.float32), first)
 
 
 def _rows(
-    ids: pa.Array, items: ItemProfiles, catalogue: Catalogue, popularity: Floats
+    ids: pa.Array, items: ItemProfiles, catalogue: Catalogue, popularity: Floats, first: int
 ) -> Iterator[tuple[str, pa.Table]]:
     columns = {
         "item_id": ids,
@@ -67,7 +67,7 @@ def _rows(
     cells = Cells.of(items, catalogue.categories, popularity)
     columns = {
         "category": pa.array(catalogue.category_names[cells.categories].tolist(), pa.string()),
-        "item_id": ids.take(cells.members.indices[cells.members.indptr[:-1]]),
+        "cell": first + cells.members.indices[cells.members.indptr[:-1]],
         **_vector_columns(cells.means),
         "terms": _blobs(cells.means.terms),
         "member_item_id": _id_lists(cells.members, ids),

@@ -10,6 +10,7 @@ from recsys.dataset.columns import ids_of, list_columns, vector_column
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import HasUserVectors, PublishesUsers
 from recsys.publish.new_item_rows import audience_rows
+from recsys.publish.profile_rows import user_profile_rows
 from recsys.ranking.blend import AGAIN, SERVED
 from recsys.ranking.lists import Lists
 from recsys.ranking.new_items import Fit
@@ -65,6 +66,7 @@ def _rows(
         because_item_id=(items, served.because),
     )
     yield "run_lists", keyed(blend.name, **shown)
+    yield "run_user_profiles", user_profile_rows(trained.profiler, block)
     if AGAIN in blend.lists:
         again = block.served(AGAIN)
         columns = list_columns(again.items, item_id=(items, again.items), score=again.scores)

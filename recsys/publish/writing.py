@@ -13,6 +13,7 @@ from recsys.progress import stage
 from recsys.publish.item_rows import item_rows, near_items
 from recsys.publish.link_rows import link_rows
 from recsys.publish.new_item_rows import offered_rows
+from recsys.publish.profile_rows import item_profile_rows
 from recsys.publish.run_data import RunData
 from recsys.publish.summary import Summary
 from recsys.publish.user_rows import user_rows
@@ -57,6 +58,7 @@ def write_results(
         pairs = ratings.with_guests.pairs
         near, recall = near_items(trained, pairs.like_counts, ratings.catalogue, trained.blocked)
         tables = item_rows(trained, pairs, near, summary.shown, store.settings.topics)
+        tables = chain(tables, item_profile_rows(trained, ratings.catalogue))
         if links:
             ids, n = ids_of(ratings.items), trained.similar_n + SPARE
             tables = chain(tables, link_rows(links, ids, trained.blocked, n, trained.blend.groups))

@@ -148,7 +148,8 @@ def test_recommend_tops_a_list_up_under_the_same_filters(trained):
     own = [item for item in trained.list_of(1) if item in westerns]
     assert items[: len(own)] == own and sorted(items) == sorted(allowed)
     assert ranks == list(range(1, len(rows) + 1)) and scores == sorted(scores, reverse=True)
-    assert set(reasons[len(own) :]) == {"category"}
+    assert set(reasons[len(own) :]) <= {"taste", "content", "next", "category"}
+    assert set(trained.column("SELECT reason FROM recommend(NULL, 999, 'Western')")) == {"category"}
 
 
 @postgres_only

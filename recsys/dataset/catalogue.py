@@ -71,7 +71,7 @@ class Catalogue:
             _text(rows["brand"]),
             prices.where(np.isfinite(prices) & (prices >= 0)),
             groups.where(groups != ""),
-            _seconds(rows["added_at"]),
+            seconds_of(rows["added_at"]),
         )
 
     def rows(self, places: Ints | slice) -> "Catalogue":
@@ -100,7 +100,7 @@ def _number(column: pd.Series) -> pd.Series:
     return pd.to_numeric(column, errors="coerce").astype("float64")
 
 
-def _seconds(times: pd.Series) -> NDArray[np.int64]:
+def seconds_of(times: pd.Series) -> NDArray[np.int64]:
     moments = pd.to_datetime(times, utc=True).dt.tz_localize(None).to_numpy("datetime64[s]")
     return np.where(np.isnat(moments), 0, moments.astype(np.int64))
 

@@ -3,6 +3,7 @@
 They pass through a queue into the same numbered batches as changed users do: see changes.py.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -49,10 +50,13 @@ class Arrivals(Verbs):
         arrivals = self.tables.item_arrivals.c
         return list(self.sql.scalars(sa.select(arrivals.item_id).where(arrivals.batch > batch)))
 
-    def first_seen(self) -> dict[Any, int]:
-        """In seconds since 1970, of the items that came lately and were new to the site."""
+    def first_seen(self, ids: Sequence[Any] | None) -> dict[Any, int]:
+        """In seconds since 1970, of some or all that came lately and were new to the site."""
         c = self.tables.item_arrivals.c
-        seen = self.sql.execute(sa.select(c.item_id, c.seen_at).where(c.seen_at.is_not(None)))
+        lately = sa.select(c.item_id, c.seen_at).where(c.seen_at.is_not(None))
+        seen = self.sql.execute(
+            lately if ids is None else lately.where(self.db.among(c.item_id, ids))
+        )
         return {item: int(moment.timestamp()) for item, moment in seen}
 
     def drop_up_to(self, batch: int) -> None:

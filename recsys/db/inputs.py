@@ -65,6 +65,11 @@ class Inputs(Verbs):
             categories = categories.where(self.db.among(pair.item_id, ids))
         return self._frame(items), self._frame(categories)
 
+    def item_count(self) -> int:
+        return self.sql.execute(
+            sa.select(sa.func.count()).select_from(self.tables.items)
+        ).scalar_one()
+
     def added(self) -> "pd.DataFrame":
         """Each item's id and `added_at`."""
         return self._frame(sa.select(*self.tables.items.c["item_id", "added_at"]))

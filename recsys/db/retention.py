@@ -13,7 +13,14 @@ ROWS_AT_ONCE = 100_000  # on SQLite, where the application cannot write meanwhil
 EVENTS_AT_ONCE = 20_000  # likewise; each fires a trigger
 GAP_SECONDS = 0.01  # between those, since waiting writers only poll
 GRACE_SECONDS = 1  # for a job that is alive, and that a long writer has just kept from renewing
-OFTEN_CHANGED = ("change_queue", "changed_users", "recsys_state", "job_leases", "run_records")
+OFTEN_CHANGED = (
+    "change_queue",
+    "item_queue",
+    "changed_users",
+    "recsys_state",
+    "job_leases",
+    "run_records",
+)
 
 
 def retire(store: Store) -> None:

@@ -54,7 +54,7 @@ def evaluate(
     with threads(settings.threads):
         if ratings is None and events is None:
             with open_store(settings) as store:
-                known = read_run_data(store).ratings
+                known = read_run_data(store, inputs).ratings
         else:
             known = as_interactions(ratings, settings, events=events)
         known = known.with_guests

@@ -10,7 +10,6 @@ import numpy as np
 
 from recsys.compute.blocks import threads
 from recsys.compute.cluster import on_cluster
-from recsys.dataset.interactions import Interactions
 from recsys.db.leases import Lease, leased
 from recsys.db.runs import Record
 from recsys.db.store import open_store
@@ -59,8 +58,8 @@ def train(
             if to_mirror:
                 mirror.before_train(lease, force)
             recent, refused, choices = store.read(_recent_runs)
-            data = read_run_data(store)
-            counts = _counts(data.ratings)
+            data = read_run_data(store, inputs)
+            counts = _counts(data)
             lease.write(lambda tx: tx.runs.note(run_id, **counts))
             _pass_gate(gate.shrank(counts["ratings"], recent), force)
             results = experimenting.measure(lease, run_id, data.ratings)
@@ -74,7 +73,7 @@ def train(
 
             trained = _trained(fitted, inputs, data, settings)
             write_results(lease, run_id, trained, links, data)
-            refresh_changed(lease, run_id, trained, data.forgotten)
+            refresh_changed(lease, run_id, trained, data.forgotten, data.unplaced)
             store.write(lambda tx: _publish(lease, tx, run_id, data, results, timings))
         return store.read(lambda tx: describe(tx, run_id))
 
@@ -91,14 +90,15 @@ def _recent_runs(tx: Transaction) -> tuple[list[gate.Outcome], gate.Outcome | No
     return [*map(outcome, recent)], refused, recent[0].learned["tuned"] if recent else {}
 
 
-def _counts(ratings: Interactions) -> dict[str, Any]:
+def _counts(data: RunData) -> dict[str, Any]:
     """An event counts as a rating."""
+    ratings = data.ratings
     logs = [ratings] if ratings.guests is None else [ratings, ratings.guests]
     return {
         "ratings": sum(map(len, logs)),
         "likes": int(np.count_nonzero(ratings.with_guests.pairs.liked)),
         "users": ratings.shape[0],
-        "items": ratings.shape[1],
+        "items": ratings.shape[1] + len(data.unplaced),
     }
 
 
@@ -112,7 +112,7 @@ def _outcome(fitted: Fitted, links: FittedLinks | None, data: RunData, top_n: in
     )
     published = of_published(fitted.blend.name, np.vstack(list(tops)))
     metrics = fitted.metrics + (links.metrics if links else []) + published
-    return gate.Outcome(fitted.blend.name, _counts(data.ratings)["ratings"], metrics)
+    return gate.Outcome(fitted.blend.name, _counts(data)["ratings"], metrics)
 
 
 def _pass_gate(objection: str | None, force: bool) -> None:

@@ -1,6 +1,7 @@
 """Offers items that have just been placed to users, in the lists that they already have."""
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from recsys.db.runs import Record
 from recsys.db.transaction import Transaction
 from recsys.progress import stage
 from recsys.publish.amending import Amender
-from recsys.publish.new_item_rows import offered_rows, read_audience
+from recsys.publish.new_item_rows import first_seen, offered_rows, read_audience
 from recsys.publish.placing import Placed
 from recsys.ranking.new_items import Fit, NewItems, latest, new_since
 from recsys.ranking.new_places import TEN, Offer
@@ -27,13 +28,11 @@ MOST_PLACES = 5000  # that one refresh gives, in as many users' lists at most
 def welcome(amender: Amender, trained: Trained, blocks: Iterable[tuple[Placed, Catalogue]]) -> None:
     """Adds those of the placed items that are new to the run's new items."""
     store, run_id, content = amender.store, amender.run_id, trained.blend.content
-    seen, newest = store.read(
-        lambda tx: (pd.Series(tx.arrivals.first_seen()), tx.summaries.newest_rating(run_id) or 0)
-    )
+    newest = store.read(lambda tx: tx.summaries.newest_rating(run_id)) or 0
     found, since = None, np.zeros(0, np.int64)
     for placed, catalogue in blocks:
-        first_seen = seen.reindex(placed.ids, fill_value=0).to_numpy(np.int64)
-        since = np.append(since, new_since(catalogue.added, first_seen, newest))
+        seen = store.read(partial(first_seen, ids=placed.ids))
+        since = np.append(since, new_since(catalogue.added, seen, newest))
         found, kept = found.followed_by(placed) if found else placed, latest(since)
         found, since = found.rows(kept), since[kept]
     if content is None or found is None or not len(since):

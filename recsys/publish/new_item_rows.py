@@ -11,7 +11,12 @@ from recsys.compute.arrays import Floats
 from recsys.content.space import DIMENSIONS
 from recsys.dataset.columns import ids_of
 from recsys.db.transaction import Transaction
-from recsys.ranking.new_items import MOST_NEW, NewItems
+from recsys.ranking.new_items import MOST_NEW, NewItems, Times
+
+
+def first_seen(tx: Transaction, ids: pd.Index) -> Times:
+    seen = tx.arrivals.first_seen(ids.tolist() if len(ids) <= MOST_NEW else None)
+    return np.asarray(pd.Series(seen).reindex(ids, fill_value=0), np.int64)
 
 
 def offered_rows(new: NewItems) -> tuple[str, pa.Table]:

@@ -77,6 +77,8 @@ def place(
         tx.placements.fill_categories(run_id, categories, trained.top_n + SPARE)
         tx.placements.size_topics(run_id)
 
+    if len(ids) > ITEMS_AT_ONCE:
+        store.write(lambda tx: tx.results.analyse())
     amender.write(finish, blocked)
     log.info("Items placed by their content: %s.", f"{len(ids):,}")
 

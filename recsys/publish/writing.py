@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from itertools import chain
 
-import pandas as pd
-
 from recsys.compute.blocks import row_blocks
 from recsys.dataset.columns import ids_of
 from recsys.db import results
@@ -12,7 +10,7 @@ from recsys.db.leases import Lease
 from recsys.progress import stage
 from recsys.publish.item_rows import item_rows, near_items
 from recsys.publish.link_rows import link_rows
-from recsys.publish.new_item_rows import offered_rows
+from recsys.publish.new_item_rows import first_seen, offered_rows
 from recsys.publish.profile_rows import item_profile_rows
 from recsys.publish.run_data import RunData
 from recsys.publish.summary import Summary
@@ -33,14 +31,9 @@ def write_results(
     store, ratings = lease.store, data.ratings
     with stage("Storing the models"):
         results.write(lease, run_id, [list(results.model_rows(to_bytes(trained, store.settings)))])
-    seen = pd.Series(store.read(lambda tx: tx.arrivals.first_seen()))
-    new = NewItems.of_run(
-        trained.blend, ratings, seen.reindex(ratings.items, fill_value=0).to_numpy(int)
-    )
-    request, audience = (
-        Request(ratings, data.exclusions),
-        ratings.users[lately_active(ratings, AUDIENCE)],
-    )
+    seen = store.read(lambda tx: first_seen(tx, ratings.items))
+    new, request = NewItems.of_run(trained.blend, ratings, seen), Request(ratings, data.exclusions)
+    audience = ratings.users[lately_active(ratings, AUDIENCE)]
     offer = offer_among(trained.blend, new, request)
     if new:
         results.write(lease, run_id, [[offered_rows(new)]])

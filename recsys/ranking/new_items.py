@@ -1,4 +1,4 @@
-"""Which items are new, and whom they suit. docs/models.md has the rules."""
+"""Which items are new, and whom they suit. docs/new-items.md has the rules."""
 
 import time
 from dataclasses import dataclass

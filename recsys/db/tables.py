@@ -64,6 +64,7 @@ BOOKKEEPING = (
     "change_queue",
     "item_queue",
     "item_arrivals",
+    "item_encodings",
     "hidden_expiry",
     "forgotten_users",
     "run_records",

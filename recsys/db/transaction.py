@@ -11,6 +11,7 @@ from recsys.db.blocking import Blocking
 from recsys.db.changes import Changes
 from recsys.db.dashboard_views import DashboardViews
 from recsys.db.database import Database
+from recsys.db.encodings import Encodings
 from recsys.db.erasure import Erasure
 from recsys.db.events import Events
 from recsys.db.experiments import Experiments
@@ -41,6 +42,7 @@ class Transaction:
         self.state = State(self)
         self.inputs = Inputs(self)
         self.events = Events(self)
+        self.encodings = Encodings(self)
         self.changes = Changes(self)
         self.arrivals = Arrivals(self)
         self.placements = Placements(self)

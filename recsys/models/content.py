@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from propcache import cached_property
 
-from recsys.compute.arrays import Flags, Floats, unit
+from recsys.compute.arrays import Flags, Floats, Ints, unit
 from recsys.compute.regression import dense_ridge
 from recsys.content.space import DIMENSIONS, Space, learn_space
 from recsys.dataset.catalogue import Catalogue
@@ -20,7 +20,22 @@ from recsys.settings.section import Section
 
 MOST_PAIRS, SMALLEST_POOL = 600_000_000, 4096  # of users and items that are searched
 KINDS = 0.5  # what categories add to a vector, for neighbours
+MIDDLING = 0.5  # a cosine
 CLOSE = 0.6  # the least cosine of a like that explains an item
+
+
+class _Described(DotsAmong):
+    """An item of which nothing is said is taken to suit everyone a little, and not nobody."""
+
+    def __init__(self, vectors: Floats, pool: Flags) -> None:
+        super().__init__(vectors, pool)
+        self._silent = ~np.asarray(vectors.any(axis=1))
+
+    def at(self, query: Floats, items: Ints) -> Floats:
+        scores = super().at(query, items)
+        if self._silent.any():
+            scores[self._silent[items] & query.any(axis=1, keepdims=True)] = MIDDLING
+        return scores
 
 
 @dataclass(frozen=True)
@@ -45,7 +60,7 @@ class Content(Indexed):
 
     @cached_property
     def index(self) -> DotsAmong:
-        return DotsAmong(self.vectors, self.pool)
+        return _Described(self.vectors, self.pool)
 
     @cached_property
     def looks(self) -> Floats:

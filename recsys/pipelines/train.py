@@ -21,6 +21,7 @@ from recsys.models.contract import Model
 from recsys.pipelines.history import Run, describe
 from recsys.progress import Timings
 from recsys.publish import experimenting
+from recsys.publish.encoding import encoded
 from recsys.publish.open_run import open_run, removing_old_runs
 from recsys.publish.refreshing import refresh_changed
 from recsys.publish.run_data import RunData, read_run_data
@@ -65,7 +66,7 @@ def train(
             results = experimenting.measure(lease, run_id, data.ratings)
 
             with removing_old_runs(store):
-                fitted = fit_blend(data.ratings, inputs, settings, choices)
+                fitted = fit_blend(encoded(lease, data.ratings), inputs, settings, choices)
                 links = fit_links(data.ratings, fitted.blend.name)
                 outcome = _outcome(fitted, links, data, settings.top_n)
             _note_outcome(lease, run_id, fitted, links, outcome)

@@ -8,6 +8,7 @@ import numpy as np
 
 from recsys.compute.arrays import Doubles
 from recsys.compute.workers import THREADS, using
+from recsys.content.encoder import with_encodings
 from recsys.dataset.interactions import Interactions
 from recsys.dataset.kinds import RATING
 from recsys.errors import BadData, BadModel
@@ -55,9 +56,8 @@ class Rehearsal:
 def fit_blend(
     ratings: Interactions, inputs: Chosen, settings: Settings, last_choices: Choices | None = None
 ) -> Fitted:
-    log = ratings.with_guests
-    check_trainable(log)
-    log = log.trusted()
+    check_trainable(ratings.with_guests)
+    log = with_encodings(ratings.with_guests, settings).trusted()
     rehearsal, ratings = _rehearse(hold_out(log), inputs, settings, last_choices or {}), log.pairs
     final = _fit(rehearsal.inputs, ratings, rehearsal.starts)
     priors = _priors(final, inputs, settings)

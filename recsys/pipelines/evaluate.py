@@ -9,6 +9,7 @@ import pandas as pd
 from recsys.compute.arrays import Ints
 from recsys.compute.blocks import threads
 from recsys.data.reading import Rows
+from recsys.content.encoder import encoder_of, with_encodings
 from recsys.dataset.interactions import Interactions
 from recsys.db.store import open_store
 from recsys.errors import BadData, BadSettings
@@ -52,12 +53,13 @@ def evaluate(
         if each.role == "model" and not each.slow and name not in inputs
     }
     with threads(settings.threads):
+        stored = None
         if ratings is None and events is None:
             with open_store(settings) as store:
                 known = read_run_data(store, inputs).ratings
         else:
             known = as_interactions(ratings, settings, events=events)
-        known = known.with_guests
+        known = with_encodings(known.with_guests, settings, stored)
         check_trainable(known)
         metrics = _compare(known, inputs, apart, split, k, settings)
     return pd.DataFrame([asdict(metric) for metric in metrics])

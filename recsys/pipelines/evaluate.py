@@ -57,6 +57,8 @@ def evaluate(
         if ratings is None and events is None:
             with open_store(settings) as store:
                 known = read_run_data(store, inputs).ratings
+                if encoder_of(settings):
+                    stored = store.read(lambda tx: tx.encodings.read())
         else:
             known = as_interactions(ratings, settings, events=events)
         known = with_encodings(known.with_guests, settings, stored)

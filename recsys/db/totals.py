@@ -32,7 +32,7 @@ class Totals(Verbs):
         ratings, events = self.tables.ratings.c, self.tables.events.c
         liked = ratings.rating.is_(None) | (ratings.rating >= sa.cast(like_threshold, sa.REAL))
         likes = by_period(sa.select(ratings.user_id).where(liked), ratings.rated_at).c
-        none = sa.literal_column("0")
+        none = sa.literal_column("0", sa.Integer)
         of_ratings = sa.select(*likes, sa.func.count(), none, none).group_by(*likes)
 
         owner = sa.func.coalesce(events.user_id, owner_of_session(self.tables.events))

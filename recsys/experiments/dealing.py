@@ -16,4 +16,4 @@ def deal(experiment: str, shares: Iterable[float], users: Iterable[object]) -> I
     """
     digests = b"".join(sha256(f"{experiment}:{user}".encode()).digest()[:4] for user in users)
     edges = np.cumsum([*shares])[:-1]
-    return np.searchsorted(edges, np.frombuffer(digests, ">u4") / 2**32, "right").astype(np.int32)
+    return np.asarray(np.digitize(np.frombuffer(digests, ">u4") / 2**32, edges), np.int32)

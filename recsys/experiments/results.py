@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from math import hypot
 
 import numpy as np
+from propcache import cached_property
 
 from recsys.compute.arrays import Doubles, Ints
-from recsys.experiments.statistics import Comparison, Gap, capped, reach_of, shares_are_off
+from recsys.experiments.statistics import Comparison, Gap, reach_of, shares_are_off
 from recsys.settings.experiment import Variant
 
 METRICS = "likes", "purchases", "revenue"
@@ -47,7 +48,7 @@ def results_of(look: Look, finished: bool = False) -> list[dict[str, object]]:
     periods = look.since, look.recent, look.earlier
     recorded = [metric for metric in METRICS if any(some[metric].any() for some in periods)]
     risk = RISK / (len(look.variants) - 1) / max(len(recorded), 1)
-    judge, sizes, rows = _Judge(look, comparison, risk, finished), comparison.sizes, []
+    judge, sizes, rows = _Judge(look, comparison, recorded, risk, finished), comparison.sizes, []
     for metric in METRICS:
         values = look.since[metric]
         totals, active = (np.bincount(look.places, v, len(sizes)) for v in (values, values > 0))
@@ -70,6 +71,7 @@ def results_of(look: Look, finished: bool = False) -> list[dict[str, object]]:
 class _Judge:
     look: Look
     comparison: Comparison
+    recorded: Sequence[str]  # the metrics of which anyone has ever had any
     risk: float
     finished: bool
 
@@ -117,15 +119,25 @@ class _Judge:
         look, pair = self.look, self.comparison.sizes[[0, place]]
         active = np.count_nonzero(look.since[metric])
         why = f"{active:,} of {len(look.places):,} users had any {metric} since the start."
+        if metric not in self.recorded:
+            return Judgement("early", f"Nothing to compare: no user has ever had any {metric}.")
         if self.finished:
             return Judgement("early", f"It ended too early to say: {why}")
-        for values, days in (look.recent[metric], RECENT_DAYS), (look.since[metric], look.days):
-            if pair.all() and np.count_nonzero(values) > 1:
-                values = capped(values)
-                error = values.std() / values.mean() * np.sqrt((1 / pair).sum())
-                needed, wait = self._wait(error, days, HOPED_FOR)
-                return Judgement("early", f"Too early to say: {why} {wait}", days_needed=needed)
-        return Judgement("early", f"Too early to say, or to tell how many days it needs: {why}")
+        if rehearsed := self._rehearsal.gaps(look.recent[metric])[place - 1]:
+            days, wait = self._wait(rehearsed.error, RECENT_DAYS, HOPED_FOR)
+        elif pair.all() and active > 1:
+            values = look.since[metric]
+            error = values.std() / values.mean() * np.sqrt((1 / pair).sum())
+            days, wait = self._wait(error, look.days, HOPED_FOR)
+        else:
+            days, wait = None, "Nor can it be told yet how many days are needed."
+        return Judgement("early", f"Too early to say: {why} {wait}", days_needed=days)
+
+    @cached_property
+    def _rehearsal(self) -> Comparison:
+        """As if the experiment had started RECENT_DAYS sooner."""
+        look = self.look
+        return Comparison(look.places, len(look.variants), np.vstack([*look.earlier.values()]))
 
     def _wait(self, error: float, after_days: float, gap: float) -> tuple[int | None, str]:
         """Until the interval is as narrow as `gap`, if evidence keeps coming at the same pace."""

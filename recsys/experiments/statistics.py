@@ -51,8 +51,9 @@ class Comparison:
     """Users in their variants, with what was known of them before the start (k × users)."""
 
     def __init__(self, variants: Ints, count: int, before: Doubles) -> None:
-        self.variants, self.sizes = variants, np.bincount(variants, minlength=count)
-        known = [*map(capped, before), before.any(axis=0).astype(np.float64)]
+        self.variants = variants
+        self.sizes = np.bincount(variants, minlength=count).astype(np.float64)
+        known = [*map(capped, before), np.asarray(before.any(axis=0), np.float64)]
         known = [(c - c.mean()) / c.std() for c in known if _is_telling(c)]
         known_of = np.reshape(known, (len(known), len(variants)))
         self._luck = np.reshape([*map(self._means, known)], (len(known), count))
@@ -82,7 +83,9 @@ def _is_telling(column: Doubles) -> bool:
     return bool(np.count_nonzero(column) >= FEWEST_ACTIVE and np.ptp(column) > 0)
 
 
-def _gap(means: Doubles, variances: Doubles, sizes: Ints, active: Ints) -> Gap | None:
+def _gap(
+    means: Doubles, variances: Doubles, sizes: Doubles, active: NDArray[np.intp]
+) -> Gap | None:
     if not means.any() or active.sum() * sizes.min() < FEWEST_ACTIVE * sizes.sum():
         return None
     own = (means[::-1] ** 2 @ (variances / sizes)) / means.mean() ** 4
@@ -91,7 +94,7 @@ def _gap(means: Doubles, variances: Doubles, sizes: Ints, active: Ints) -> Gap |
     return Gap(float((means[1] - means[0]) / means.mean()), float(np.sqrt(max(own, pooled))))
 
 
-def shares_are_off(sizes: Ints, shares: Doubles) -> bool:
+def shares_are_off(sizes: Doubles, shares: Doubles) -> bool:
     """A sequential test: the odds of a Dirichlet mixture of shares against the given ones."""
 
     def log_beta(weights: Doubles) -> float:

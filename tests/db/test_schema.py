@@ -40,6 +40,8 @@ SINCE_THE_FIRST_RELEASE = {
     "bought_together": "item_id rank other_item_id score",
     "item_groups": "item_id group_key max_per_group",
     "cart_links": "item_id other_item_id score",
+    "experiment_users": "experiment user_id variant",
+    "experiment_results": "experiment variant metric users mean lift lift_low lift_high verdict",
     "cart_weights": "steps_back weight",
 }
 

@@ -225,7 +225,9 @@ def _where_ratings_meet(
         given = [value for value in sample[name] if value]
         if name in usual or len(set(given)) < 0.9 * len(given) or (usual_is_text and to_beat):
             return name in usual
-        is_text, is_code = not all_match(r"\d+", given), re.fullmatch(ITEM_CODE, plain(name))
+        # A title or a price may be a number that happens to be an id.
+        is_text = not all_match(r"\d+", [value for value in given if value in rated])
+        is_code = re.fullmatch(ITEM_CODE, plain(name))
         if (is_text and not usual_is_text) or (is_code and not to_beat):
             return True
         counts_rows = given in ([str(n + first) for n in range(len(given))] for first in (0, 1))

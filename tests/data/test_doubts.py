@@ -244,6 +244,8 @@ def test_under_no_name_do_bad_ratings_become_likes(ratings_of, name, values):
         # New items, which nobody has rated yet.
         ({"movieId": [901, 902], "tmdbId": [862, 31]}, list(range(50)), "movieId"),
         ({"id": [901, 902], "supplier_id": [3, 7]}, list(range(50)), "id"),
+        ({"movieId": [901, 902], "title": ["9", "Up"]}, list(range(50)), "movieId"),
+        ({"item_id": [901, 902], "price": ["9", "2.5"]}, list(range(50)), "item_id"),
         ({"id": [1, 2], "product_id": [901, 902]}, list(range(50)), "product_id"),
         ({"sku": ["tee-red"], "parent_sku": ["tee"]}, ["tee", "cap", "mug"], "sku"),
         ({"sku": ["tee", "pin"], "upsell": ["cap", "mug"]}, ["tee", "cap", "mug"], "sku"),

@@ -24,6 +24,7 @@ CREATE TABLE run_new_items (
     group_key bigint NOT NULL,
     untouched boolean NOT NULL,
     vector {bytes} NOT NULL,
+    looks {bytes} NOT NULL,
     PRIMARY KEY (run_id, item_id)
 );
 

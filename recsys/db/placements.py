@@ -60,7 +60,7 @@ class Placements(Verbs):
     def new_items(self, run_id: int, most: int) -> list[Any]:
         """The rows of those that came last, in the order of the fields of `NewItems`."""
         c = self.tables.run_new_items.c
-        facts = c["since", "vector", "handicap", "group_key", "untouched"]
+        facts = c["since", "vector", "looks", "handicap", "group_key", "untouched"]
         rows = sa.select(self._plain(c.item_id), *facts).where(c.run_id == run_id)
         return self._rows(rows.order_by(c.since.desc(), c.item_id.desc()).limit(most))[::-1]
 

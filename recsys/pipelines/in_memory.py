@@ -149,7 +149,7 @@ class Recommender:
         return frame.drop(columns="because_item_id")
 
     def item_vectors(self, model: str = "lfm") -> pd.DataFrame:
-        vectors = self.fitted.blend.item_vectors
+        vectors = self.fitted.blend.published_vectors()
         if model not in vectors:
             raise UnknownId(f"No model {model!r} with item vectors was fitted.")
         return pd.DataFrame(vectors[model], self.ratings.items.rename("item_id"))

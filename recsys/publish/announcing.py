@@ -39,7 +39,7 @@ def welcome(amender: Amender, trained: Trained, blocks: Iterable[tuple[Placed, C
         return
     _, tastes = store.read(lambda tx: read_audience(tx, run_id))
     handicaps, untouched = Fit(content).handicaps(found.vectors, tastes), np.ones(len(since), bool)
-    new = NewItems(found.ids, since, found.vectors, handicaps, found.groups, untouched)
+    new = NewItems(found.ids, since, found.vectors, found.looks, handicaps, found.groups, untouched)
     batches = results.pack(store, run_id, [offered_rows(new)])
 
     def write(tx: Transaction) -> None:

@@ -63,7 +63,7 @@ def item_rows(
         if isinstance(each.scorer, PublishesItems):
             yield from each.scorer.item_tables(ids, trained.similar_n + SPARE).items()
 
-    for model, own in blend.item_vectors.items():
+    for model, own in blend.published_vectors().items():
         columns = {"model": pa.repeat(model, len(ids)), "vector": vector_column(own)}
         yield "run_item_vectors", pa.table({"item_id": ids, **columns})
 

@@ -24,6 +24,7 @@ def offered_rows(new: NewItems) -> tuple[str, pa.Table]:
         "item_id": ids_of(new.ids),
         "since": new.since,
         "vector": _packed(new.vectors),
+        "looks": _packed(new.looks),
         "handicap": new.handicaps,
         "group_key": new.groups,
         "untouched": new.untouched,
@@ -34,11 +35,12 @@ def offered_rows(new: NewItems) -> tuple[str, pa.Table]:
 def read_new_items(tx: Transaction, run_id: int) -> NewItems | None:
     if not (rows := tx.placements.new_items(run_id, MOST_NEW)):
         return None
-    ids, since, vectors, handicaps, groups, untouched = zip(*rows, strict=True)
+    ids, since, vectors, looks, handicaps, groups, untouched = zip(*rows, strict=True)
     return NewItems(
         pd.Index(ids),
         np.array(since),
         _unpacked(vectors),
+        _unpacked(looks),
         np.array(handicaps, np.float32),
         np.array(groups),
         np.array(untouched, bool),

@@ -39,14 +39,15 @@ FEWEST_NEIGHBOURS = 10_000  # of the run's items that are searched, however many
 class Placed:
     ids: pd.Index
     vectors: Floats  # by content
+    looks: Floats  # by which neighbours are found
     groups: Keys
 
     def rows(self, which: Any) -> "Placed":
-        return Placed(self.ids[which], self.vectors[which], self.groups[which])
+        return Placed(*(part[which] for part in vars(self).values()))
 
     def followed_by(self, more: "Placed") -> "Placed":
-        vectors, groups = np.vstack([self.vectors, more.vectors]), [self.groups, more.groups]
-        return Placed(self.ids.append(more.ids), vectors, np.concatenate(groups))
+        arrays = zip(*([*vars(each).values()][1:] for each in (self, more)), strict=True)
+        return Placed(self.ids.append(more.ids), *map(np.concatenate, arrays))
 
 
 def place(
@@ -117,19 +118,26 @@ class _Placer:
         facts = facts.set_index(pd.Index(facts["item_id"].tolist())).reindex(items)
         likes, topics = (facts[c].fillna(0).to_numpy(np.int32) for c in ("likes", "topic"))
         self._groups = groups_of(blend)
-        vectors = blend.content.vectors if blend.content else np.zeros((len(items), 1), np.float32)
+        vectors = looks = np.zeros((len(items), 1), np.float32)
+        if blend.content:
+            vectors, looks = blend.content.vectors, blend.content.looks
         self._centres = centres(vectors, topics * (likes >= FEWEST_LIKES))
 
         best = blend.popular.index.order[: max(MOST_PAIRS // count, FEWEST_NEIGHBOURS)]
-        self._pool, self._likes = Placed(items, vectors, self._groups.keys).rows(best), likes[best]
+        self._pool, self._likes = (
+            Placed(items, vectors, looks, self._groups.keys).rows(best),
+            likes[best],
+        )
         if new:
-            others = Placed(new.ids, new.vectors, new.groups)
+            others = Placed(new.ids, new.vectors, new.looks, new.groups)
             self._pool = self._pool.followed_by(others.rows(~new.ids.isin(self._pool.ids)))
 
     def placed(self, catalogue: Catalogue) -> Placed:
-        content = self._trained.blend.content
-        vectors = content.place(catalogue) if content else np.zeros((len(catalogue), 1), np.float32)
-        return Placed(catalogue.titles.index, vectors, self._groups.keys_of(catalogue))
+        vectors = looks = np.zeros((len(catalogue), 1), np.float32)
+        if content := self._trained.blend.content:
+            vectors = content.place(catalogue)
+            looks = content.looks_of(catalogue, vectors)
+        return Placed(catalogue.titles.index, vectors, looks, self._groups.keys_of(catalogue))
 
     def rows(
         self, placed: Placed, catalogue: Catalogue, first: int
@@ -150,11 +158,7 @@ class _Placer:
         yield "run_items", pa.table(columns)
         yield from new_item_rows(self._trained, ids, catalogue, placed.vectors, first)
         yield "run_similar_items", self._similar_rows(placed)
-        main = "lfm" if "lfm" in blend.item_vectors else next(iter(blend.item_vectors), None)
-        for model, vectors in blend.item_vectors.items():
-            own = np.zeros((len(ids), vectors.shape[1]), np.float32)
-            if blend.content and model == main:
-                own = blend.content.as_taste(placed.vectors)
+        for model, own in blend.published_vectors(placed.vectors).items():
             columns = {"model": pa.repeat(model, len(ids)), "vector": vector_column(own)}
             yield "run_item_vectors", pa.table({"item_id": ids, **columns})
 
@@ -162,7 +166,7 @@ class _Placer:
         pool = self._pool.rows(~self._pool.ids.isin(placed.ids)).followed_by(placed)
         count = len(pool.ids)
         near = nearest_by_content(
-            pool.vectors,
+            pool.looks,
             np.pad(self._likes, (0, count - len(self._likes))),
             Shared(np.zeros(count, np.float32)),  # the pool is in the popular order
             Groups(pool.groups, self._groups.most),

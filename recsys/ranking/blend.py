@@ -118,6 +118,18 @@ class Blend:
         found = {n: getattr(self.inputs[n].scorer, "item_vectors", None) for n in self.models}
         return {name: vectors for name, vectors in found.items() if vectors is not None}
 
+    def published_vectors(self, placed: Floats | None = None) -> dict[str, Floats]:
+        """`item_vectors`, or those of other items whose content is `placed`. Where the main model
+        knows nothing of an item, its content stands in."""
+        found = self.item_vectors
+        if placed is not None:
+            found = {n: np.zeros((len(placed), v.shape[1]), np.float32) for n, v in found.items()}
+        if self.content and found:
+            main = "lfm" if "lfm" in found else next(iter(found))
+            guessed = self.content.as_taste(self.content.vectors if placed is None else placed)
+            found[main] = np.where(found[main].any(axis=1, keepdims=True), found[main], guessed)
+        return found
+
     @property
     def main_vectors(self) -> Floats | None:
         return main_vectors({name: self.inputs[name].scorer for name in self.models})

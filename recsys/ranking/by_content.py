@@ -5,13 +5,11 @@ import numpy as np
 from recsys.compute.arrays import Flags, Floats, Ints
 from recsys.compute.blocks import map_blocks, row_blocks
 from recsys.ranking.groups import Groups
-from recsys.ranking.likeness import DOUBT
+from recsys.ranking.likeness import DOUBT, UNTRIED
 from recsys.ranking.lists import Lists
 from recsys.search.dots import Dots
 from recsys.search.shared import Shared
 from recsys.search.shortlist import Excluded
-
-UNTRIED = 0.9  # what the cosine of a neighbour without likes is multiplied by
 
 
 def nearest_by_content(

@@ -18,7 +18,7 @@ from recsys.ranking.groups import Groups
 NEW_FOR = 14 * DAY
 PROVEN = 3  # likes, with which an item is no longer new
 MOST_NEW = 5000  # at a time: the latest
-SOFTNESS = 0.05  # of the handicap's maximum over users
+SOFTNESS = 0.15  # of the handicap's maximum over users
 USERS_SAMPLED = 4096  # for the handicaps
 DRAWS, DRAWN = 4, 64  # of the run's items, against which a fit is measured
 
@@ -91,6 +91,7 @@ class NewItems:
     ids: pd.Index
     since: Times
     vectors: Floats  # by content
+    looks: Floats  # by which later ones find them as neighbours
     handicaps: Floats
     groups: Keys
     untouched: Flags  # by anyone, as far as the run knows
@@ -115,6 +116,7 @@ class NewItems:
             ratings.items[places],
             since[places],
             vectors,
+            blend.content.looks[places],
             fit.handicaps(vectors, fit.of_users(users)),
             groups_of(blend).keys[places],
             ~touched[places],

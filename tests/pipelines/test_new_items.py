@@ -12,6 +12,8 @@ import pandas as pd
 import recsys
 from recsys.data.sample import NOUNS
 from recsys.publish import announcing
+from tests.pages.test_pages import best, ids, ranked
+from tests.sessions.test_cart_page import items_for
 from tests.sites import postgres_only, sample, sqlite_only
 
 FIRST = 9001
@@ -94,19 +96,20 @@ def test_an_inserted_item_is_placed_and_offered_by_the_next_refresh(trained):
     assert trained.json("refresh") == {"run_id": 1, "users": 0}
 
 
-def test_a_placed_item_has_a_vector_among_those_of_its_kind(trained):
-    add(trained)
-    trained.run("refresh")
-    rows = trained.sql("SELECT item_id, vector FROM item_vectors WHERE model = 'lfm'")
-    vectors = pd.DataFrame({item: v if trained.postgres else json.loads(v) for item, v in rows}).T
-    closest = (vectors @ vectors.loc[FIRST]).nlargest(10).index
-    assert genres_of(trained, closest)["Horror"] >= 8
+def assert_horror_leads_to_horror(site):
+    """By a new item's vector, and by a visit to two new ones."""
+    rows = site.sql("SELECT item_id, vector FROM item_vectors WHERE model = 'lfm'")
+    vectors = pd.DataFrame({item: v if site.postgres else json.loads(v) for item, v in rows}).T
+    assert genres_of(site, (vectors @ vectors.loc[FIRST + 4]).nlargest(10).index)["Horror"] >= 8
+    visit = items_for(site, [FIRST + 4, FIRST + 12])
+    assert genres_of(site, visit)["Horror"] >= 9
 
 
 def test_many_new_items_share_the_places_and_keep_them_after_train(trained):
     load(trained, films(64))
     for job in (lambda: trained.run("refresh"), trained.train):
         job()
+        assert_horror_leads_to_horror(trained)
         entries = assert_at_most_one_place_of_ten(trained)
         assert all(rank % 10 == 0 for _, rank, _ in entries)
         first = Counter(item for _, rank, item in entries if rank == 10)
@@ -135,6 +138,14 @@ def test_a_refreshed_user_and_a_newcomer_get_new_items_but_none_that_they_may_no
     trained.run("forget", 500)
     assert trained.one("SELECT count(*) FROM run_audience WHERE user_id = 500") == 0
     assert_at_most_one_place_of_ten(trained)
+
+
+def test_placed_items_are_ranked_for_a_user_whose_list_holds_none(trained):
+    load(trained, films(16).assign(genres=lambda new: new.genres + "|Fresh", added_at="2001-01-01"))
+    trained.run("refresh")
+    fan, horror = int(shares_of("Horror").idxmax()), {FIRST + 4, FIRST + 12}
+    assert set(ids(ranked(trained, fan, [*range(FIRST, FIRST + 16)]))[:2]) == horror
+    assert set(ids(best(trained, fan, 2, "Fresh"))) == horror
 
 
 def test_an_item_that_is_added_blocked_is_offered_once_it_is_unblocked(trained):
@@ -213,6 +224,16 @@ def test_only_what_was_added_lately_is_new(trained):
     assert {item for *_, item in trained.sql(NEW)} == {FIRST} and near(trained, FIRST + 1)
 
 
+def test_an_item_that_the_mirror_brings_is_offered_by_the_same_refresh(trained):
+    schema = "public." if trained.postgres else ""
+    trained.sql(f"CREATE TABLE {schema}products AS SELECT item_id AS id, title FROM items")
+    source = "--set=source.items.table=products"
+    trained.run("load", source)
+    trained.sql("INSERT INTO products VALUES (?, 'Another Haunting')", FIRST)
+    trained.run("refresh", source)
+    assert near(trained, FIRST) and takers(trained)
+
+
 def test_a_sites_first_catalogue_is_not_new(site):
     ratings, catalogue = sample()
     site.load(ratings)
@@ -237,8 +258,11 @@ def test_in_memory_new_items_are_known_by_their_date_unless_all_have_that_of_an_
     items, now = pd.concat([catalogue, films(16)]), datetime.now(UTC)
     settings = recsys.Settings(models=["lfm"])
     dated = items.assign(added_at=[now if item >= FIRST else None for item in items.movieId])
-    lists = recsys.fit(ratings, items=dated, settings=settings).recommend([*range(1, 151), 1], 20)
+    model = recsys.fit(ratings, items=dated, settings=settings)
+    lists = model.recommend([*range(1, 151), 1], 20)
     new = lists[lists.item_id >= FIRST]
     assert set(new.reason) == {"new"} and set(new["rank"]) == {10, 20}
+    visit = model.recommend_for_items([FIRST + 4]).item_id
+    assert items.set_index("movieId").genres[visit].eq("Horror").mean() >= 0.9
     imported = recsys.fit(ratings, items=items.assign(added_at=now), settings=settings)
     assert "new" not in set(imported.recommend().reason)

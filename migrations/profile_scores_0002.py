@@ -35,13 +35,17 @@ def parts(dialect: str) -> dict[str, str]:
         known = f"own.{name}_scale > 0 AND other.{name}_scale > 0"
         return f"CASE WHEN {known} THEN {bent(name, strength)} ELSE 0 END"
 
+    def linked(name: str, kind: str) -> str:
+        return bent(name, f"sum(CASE WHEN {kind} THEN {spelled['link']} ELSE 0 END)")
+
     terms = [
         f"({byte('own.terms', k)} - {ZERO}) * ({byte('other.terms', k)} - 1)" for k in range(TERMS)
     ]
     return {
         "taste_part": vectors("taste", TASTE),
         "content_part": vectors("content", CONTENT),
-        "links_part": bent("links", f"sum({spelled['link']})"),
+        "links_part": linked("links", "NOT by_words"),
+        "words_part": linked("words", "by_words"),
         "terms_part": f"{_sum(terms)} * own.terms_scale + own.terms_base",
     }
 

@@ -9,6 +9,7 @@ CREATE TABLE run_user_profiles (
     content_scale real NOT NULL,
     content_bias integer NOT NULL,
     links_weight real NOT NULL,
+    words_weight real NOT NULL,
     terms_scale real NOT NULL,
     terms_base real NOT NULL,
     max_per_group integer, -- in place of the run's
@@ -36,6 +37,7 @@ CREATE TABLE run_item_profiles (
 CREATE TABLE run_profile_links (
     run_id integer NOT NULL,
     link_row integer NOT NULL,
+    by_words boolean NOT NULL, -- and not by behaviour
     other_item_id {items} NOT NULL,
     score {vector} NOT NULL,
     PRIMARY KEY (run_id, link_row)

@@ -7,11 +7,11 @@ ALTER TABLE run_profile_links SET (toast_tuple_target = 8160, vacuum_truncate = 
 ALTER TABLE run_cells SET (toast_tuple_target = 8160, vacuum_truncate = false);
 
 CREATE VIEW link_scores AS
-SELECT own.user_id, linked.item_id, linked.score
+SELECT own.user_id, linked.*
 FROM live_profiles AS own, LATERAL (
-    SELECT other.item_id, {links_part} AS score
+    SELECT other.item_id, {links_part} AS links, {words_part} AS words
     FROM unnest(own.link_rows, own.link_weights) AS last (link_row, weight), LATERAL (
-        SELECT unnest(other_item_id) AS item_id, unnest(score) AS score
+        SELECT by_words, unnest(other_item_id) AS item_id, unnest(score) AS score
         FROM run_profile_links
         WHERE run_id = own.run_id AND link_row = last.link_row
     ) AS other
@@ -28,17 +28,16 @@ RETURNS SETOF recommendations
 LANGUAGE plpgsql STABLE ROWS 500 SET enable_seqscan = off AS $$
 BEGIN
     RETURN QUERY
-    SELECT user_id, 0, item_id, (taste + content + links + base)::real,
-           CASE greatest(taste, content, links, 0.1)
-               WHEN taste THEN 'taste' WHEN content THEN 'content' WHEN links THEN 'next'
+    SELECT user_id, 0, item_id, (taste + alike + led + base)::real,
+           CASE greatest(taste, alike, led, 0.1)
+               WHEN taste THEN 'taste' WHEN alike THEN 'content' WHEN led THEN 'next'
            END,
            nullif(item_id, item_id)
     FROM (
         SELECT * FROM item_scores WHERE user_id = whose AND item_id = ANY (item_ids) OFFSET 0
     ) AS scored
-    FULL JOIN (SELECT item_id, score FROM link_scores WHERE user_id = whose) AS linked
-        USING (item_id),
-         LATERAL (SELECT coalesce(linked.score, 0) AS links) AS known
+    FULL JOIN (SELECT * FROM link_scores WHERE user_id = whose) AS linked USING (user_id, item_id),
+         LATERAL (SELECT content + coalesce(words, 0), coalesce(links, 0)) AS parts (alike, led)
     WHERE coalesce(base > '-Infinity', false);
 END $$;
 
@@ -75,7 +74,7 @@ BEGIN
             SELECT item_id FROM link_scores
             WHERE user_id = whose
               AND item_id NOT IN (SELECT item_id FROM recsys_withheld WHERE user_id = whose)
-            ORDER BY score DESC
+            ORDER BY links + words DESC
             LIMIT 150
         ) AS linked
         WHERE EXISTS (
@@ -105,7 +104,8 @@ BEGIN
 END $$;
 
 -- These two run as their owner, as a view does, for any role that may read `recommendations`. Their
--- bodies name no type of id, so that they stay right when ids are widened.
+-- bodies name no type of id, so that they stay right when ids are widened. A new item's place in the
+-- list is only lent, so it is scored as any other.
 CREATE FUNCTION rank_items(user_id {user_argument}, item_ids {item_argument}[])
 RETURNS SETOF recommendations
 LANGUAGE plpgsql STABLE SECURITY DEFINER ROWS 100 SET search_path FROM CURRENT SET jit = off
@@ -131,7 +131,8 @@ BEGIN
         GROUP BY item_id
     ) AS given
     FULL JOIN recsys_scores(stored_id, item_ids) AS scored USING (item_id)
-    FULL JOIN (SELECT * FROM recommendations WHERE user_id = stored_id) AS own USING (item_id)
+    FULL JOIN (SELECT * FROM recommendations WHERE user_id = stored_id AND reason <> 'new') AS own
+        USING (item_id)
     LEFT JOIN LATERAL (
         SELECT position, popularity FROM run_items
         WHERE run_id = live AND item_id = given.item_id OFFSET 0
@@ -173,7 +174,7 @@ BEGIN
         SELECT rank, item_id, score, reason, because_item_id
         FROM recommendations AS entry
         WHERE user_id = stored_id
-          AND (wanted IS NULL OR EXISTS (
+          AND (wanted IS NULL OR reason <> 'new' AND EXISTS (
               SELECT FROM item_categories WHERE item_id = entry.item_id AND category = wanted OFFSET 0
           ))
         ORDER BY rank

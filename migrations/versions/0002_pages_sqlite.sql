@@ -1,5 +1,5 @@
 CREATE VIEW link_scores AS
-SELECT own.user_id, other.value AS item_id, {links_part} AS score
+SELECT own.user_id, other.value AS item_id, {links_part} AS links, {words_part} AS words
 FROM live_profiles AS own
 CROSS JOIN json_each(own.link_rows) AS last
 CROSS JOIN run_profile_links AS links

@@ -9,7 +9,7 @@ from recsys.compute.arrays import Flags, Floats, Ints
 from recsys.dataset.catalogue import Catalogue
 from recsys.models.reasons import REASONS
 from recsys.pages.cells import WHOLE, Cells
-from recsys.pages.profiles import UserProfiles
+from recsys.pages.profiles import UserProfiles, bent
 from recsys.pages.profiling import Profiler
 from recsys.ranking.blend import SERVED, Blend
 from recsys.ranking.groups import Groups
@@ -67,6 +67,7 @@ class Pages:
     def _orders(self, block: Recommendations, listed: Lists) -> Iterator["Order"]:
         listed, profiles = listed.first(self._top_n), self.profiler.users(block)
         listed.items[np.diff(block.history.starts) == 0] = NO_ITEM  # a stranger has no list
+        listed.items[listed.reasons == REASONS.index("new")] = NO_ITEM  # a place that was lent
         return (Order(self, listed, profiles, user) for user in range(len(listed.items)))
 
 
@@ -89,7 +90,8 @@ class Order:
             parts = self._profiles.parts(
                 self._user, pages.profiler.items, items, self._linked[items]
             )
-            scores, told = parts.sum(axis=1, dtype=np.float32), parts[:, :-1]
+            scores, told = parts.sum(axis=1, dtype=np.float32), parts[:, :3].copy()
+            told[:, 1] += parts[:, 3]
             reasons = np.where(
                 told.max(axis=1) >= TELLING, PART_REASONS[told.argmax(axis=1)], reasons
             )
@@ -101,21 +103,24 @@ class Order:
 
     def candidates(self, cells: Cells, own: Ints, allowed: Flags, n: int) -> Flags:
         """The items that may be among the user's n best of the category whose cells are `own`."""
-        unlinked = np.zeros(len(own), np.float32)
+        unlinked = np.zeros((len(own), 2), np.float32)
         scores = self._profiles.parts(self._user, cells.means, own, unlinked).sum(axis=1)
         near = cells.members[own[np.argsort(-scores, kind="stable")]].indices
-        linked = np.flatnonzero(self._linked * allowed)
+        added = bent(self._linked) @ self._profiles.weights[self._user, 2:]
+        linked = np.flatnonzero(added * allowed)
         found = np.zeros_like(allowed)
         found[near[allowed[near]][: NEAREST + NEAREST_A_PLACE * n]] = True
-        found[linked[np.argsort(-self._linked[linked], kind="stable")[:MOST_LINKED]]] = True
+        found[linked[np.argsort(-added[linked], kind="stable")[:MOST_LINKED]]] = True
         found[self._listed[0]] = True
         return found
 
     @cached_property
     def _linked(self) -> Floats:
-        links = self._profiles.links
-        rows = self._pages.profiler.links[links.items[self._user].clip(min=0)]
-        return np.asarray(links.scores[self._user] @ rows, np.float32)
+        """items × 2: their strengths by links, and by words."""
+        profiler, links = self._pages.profiler, self._profiles.links
+        rows, weights = links.items[self._user], links.scores[self._user]
+        kinds = np.column_stack([~profiler.by_words[rows], profiler.by_words[rows]])
+        return np.asarray(profiler.links[rows].T @ (kinds * weights[:, None]), np.float32)
 
 
 def _stacked(rows: list[Lists], n: int) -> Lists:

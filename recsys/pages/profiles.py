@@ -20,8 +20,8 @@ Bytes: TypeAlias = NDArray[np.uint8]
 
 TASTE, CONTENT, TERMS = 64, 96, 12  # numbers in each vector
 ZERO, MOST = 64, 63  # a signed number is stored as ZERO ± MOST
-BEND = 2.6  # BEND × x / (BEND + x) is within 5% of log(1 + x) up to 6; old SQLite has no log
-PARTS = "taste", "content", "links"
+BEND = 2.6  # `bent(x)` is within 7% of log(1 + x) up to 6; old SQLite has no log
+PARTS = "taste", "content", "links", "words"  # the last two: links by behaviour, and by content
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class UserProfiles:
         return np.asarray(np.any(scales, axis=0))
 
     def parts(self, user: int, items: ItemProfiles, rows: Ints, linked: Floats) -> Floats:
-        """rows × PARTS and then the terms: what each adds to the score. `linked` is for each."""
+        """rows × PARTS and then the terms: what each adds to the score. `linked` is rows × 2."""
         own = slice(user, user + 1)
         strengths = np.column_stack(
             [
@@ -80,10 +80,13 @@ class UserProfiles:
                 items.content.numbers(rows) @ self.content.numbers(own)[0],
                 linked,
             ]
-        ).clip(min=0)
-        bent = self.weights[user] * BEND * strengths / (BEND + strengths)
+        )
         terms = (items.terms[rows] - 1) @ self.terms.numbers(own)[0] + self.base[user]
-        return np.column_stack([bent, terms])
+        return np.column_stack([self.weights[user] * bent(strengths), terms])
+
+
+def bent(strengths: Floats) -> Floats:
+    return np.asarray(BEND * (1 - BEND / (BEND + strengths.clip(min=0))))
 
 
 def heaviest(matrix: sp.csr_array, count: int) -> Shortlist:

@@ -1,7 +1,7 @@
 """Distils a blend into profiles. docs/models.md gives the method.
 
 The blend adds up `weight × log(1 + strength)` over its inputs. A profile keeps one such part for
-each kind of input: taste, content and links. Inputs of one kind share their part.
+each kind of input, as in `PARTS`. Inputs of one kind share their part.
 """
 
 from typing import Any
@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from propcache import cached_property
 
 from recsys.compute.arrays import Floats
+from recsys.models.content import Content
 from recsys.models.contract import Indexed
 from recsys.models.next_item import Chain
 from recsys.models.popular import ItemScores
@@ -43,8 +44,13 @@ class Profiler:
         self._content = blend.content
         self._terms = [n for n, s in self._scorers.items() if isinstance(s, ItemScores)]
         del self._terms[profiles.TERMS :]
-        tables = (s.links for s in self._scorers.values() if isinstance(s, Chain))
-        self._tables = list({id(table): table for table in tables}.values())
+        chains = [each for each in blend.inputs.values() if isinstance(each.scorer, Chain)]
+        tables = {id(each.scorer.links): each for each in chains}.values()  # type: ignore
+        self._tables: list[sp.csr_array] = [each.scorer.links for each in tables]  # type: ignore
+        # For each row of `links`.
+        self.by_words = np.repeat(
+            [*(each.reason == "content" for each in tables), False], self.count
+        )
 
     @cached_property
     def items(self) -> ItemProfiles:
@@ -61,7 +67,7 @@ class Profiler:
     @cached_property
     def links(self) -> sp.csr_array:
         """The tables of all chains, one below the other."""
-        none = sp.csr_array((1, self.count), dtype=np.float32)
+        none = sp.csr_array((self.count, self.count), dtype=np.float32)
         return largest(sp.vstack([*self._tables, none], "csr"), ITEM_LINKS)
 
     def users(self, block: Recommendations) -> UserProfiles:
@@ -77,17 +83,22 @@ class Profiler:
         if len(spec.weights) == 1:
             terms[:, self._terms.index("popular")] += LEAST_POPULAR if self._taste_index else FAME
         if self._content is not None and any(self.blend.inputs[n].personal for n in spec.weights):
-            shares["content"] = self._with_least_content(block, shares["content"])
+            shares["content"].append(self._least_content(block, shares["content"]))
         widths = self._taste_vectors.shape[1], self._content_vectors.shape[1]
         empty = [np.zeros((count, width), np.float32) for width in widths]
-        empty.append(sp.csr_array((count, 1), dtype=np.float32))
-        weights, (taste, content, links) = zip(*map(_merged, shares.values(), empty), strict=True)
+        empty += [sp.csr_array((count, len(self.by_words)), dtype=np.float32)] * 2
+        weights, (taste, content, links, words) = zip(
+            *map(_merged, shares.values(), empty), strict=True
+        )
+        chosen = heaviest(_times(links, weights[2]) + _times(words, weights[3]), USER_LINKS)
+        own = np.where(self.by_words[chosen.items], weights[3][:, None], weights[2][:, None])
+        chosen.scores[:] *= _inverse(own)
         return UserProfiles(
             Vectors.of(taste, profiles.TASTE),
             Vectors.of(content, profiles.CONTENT),
             Vectors.of(terms * self._term_codes[1], profiles.TERMS),
             terms @ self._term_codes[2],
-            heaviest(links, USER_LINKS),
+            chosen,
             np.column_stack(weights),
         )
 
@@ -97,12 +108,13 @@ class Profiler:
         if not scoring.input.personal or not scoring.input.reason:
             return None
         index = scorer.index if isinstance(scorer, Indexed) else None
-        if scorer is self._content:
+        if isinstance(scorer, Content):
             part, query = "content", scoring.query
         elif isinstance(scorer, Chain):
             first = self.count * [id(table) for table in self._tables].index(id(scorer.links))
-            own, shape = scoring.query, (scoring.query.shape[0], self.count * len(self._tables))
-            part, query = "links", sp.csr_array((own.data, own.indices + first, own.indptr), shape)
+            own, part = scoring.query, "words" if self.by_words[first] else "links"
+            shape = own.shape[0], len(self.by_words)
+            query = sp.csr_array((own.data, own.indices + first, own.indptr), shape)
         elif index is not None and index is self._taste_index:
             part, query = "taste", scoring.query[:, self._taste_columns]
         elif scoring.input.reason in ("again", "category"):
@@ -113,14 +125,12 @@ class Profiler:
             return "content", _toward(scoring.best, self._content_vectors), STAND_IN
         return part, _times(query, _inverse(scoring.unit(PAR)[:, 0])), 1
 
-    def _with_least_content(self, block: Recommendations, shares: list[Share]) -> list[Share]:
-        name = next(name for name, scorer in self._scorers.items() if scorer is self._content)
-        if name in block.blend.lists[SERVED].weights:
-            return [(np.maximum(weights, LEAST_CONTENT), query) for weights, query in shares]
-        query = block.scoring(name).query
-        query = _times(query, _inverse(USUAL_COSINE * np.linalg.norm(query, axis=1)))
-        weight = STAND_IN if shares else LEAST_CONTENT  # a stand-in alone is a rough guide
-        return [*shares, (np.full(len(query), weight, np.float32), query)]
+    def _least_content(self, block: Recommendations, shares: list[Share]) -> Share:
+        """What brings the weight of the user's content up to its least."""
+        query = block.by_content / np.float32(USUAL_COSINE)
+        weights = sum((own for own, _ in shares), np.zeros(len(query), np.float32))
+        standing_in = shares and not self._taste_vectors.size  # alone, that is a rough guide
+        return (weights if standing_in else LEAST_CONTENT - weights).clip(min=0), query
 
     @cached_property
     def _taste_index(self) -> Dots | None:

@@ -41,6 +41,7 @@ def item_profile_rows(trained: Trained, catalogue: Catalogue) -> Iterator[tuple[
     links = profiler.links
     columns = {
         "link_row": np.arange(links.shape[0]),
+        "by_words": profiler.by_words,
         "other_item_id": _id_lists(links, ids),
         "score": pa.ListArray.from_arrays(links.indptr.astype(np.int32), links.data),
     }

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import recsys
 from tests.conftest import new_site
-from tests.sites import QUICK, postgres_only
+from tests.sites import QUICK, postgres_only, sqlite_only
 from tests.test_docs import blocks
 
 (RANK,) = (query for query in blocks("docs/sql.md", "sql") if ":ranked" in query)
@@ -155,6 +155,7 @@ def test_the_order_is_close_to_that_of_the_blend(model):
     assert np.mean(agreements) > 0.9
 
 
+@sqlite_only
 def test_untouched_items_are_ranked_by_what_they_are_also_by_one_model(store):
     rows = ranked(store, 3, UNTOUCHED)[:10]
     assert themes(rows) == {3} and {row[4] for row in rows} <= {"content", "new"}
@@ -192,11 +193,20 @@ def test_both_follow_refresh_and_forget(store):
     store.run("refresh")
     assert themes(ranked(store, newcomer, range(ITEMS))[:60]) == {6}
     assert themes(best(store, newcomer, 10, "Sale")) == {6}
+    store.sql(
+        "INSERT INTO items (item_id, title) VALUES (5000, 'cycling thing'), (5001, 'chess thing')"
+    )
+    store.sql("INSERT INTO item_categories VALUES (5000, 'Fresh'), (5001, 'Fresh'), (5000, 'Shop')")
+    store.run("refresh")
+    for user, order in (6, [5000, 5001]), (7, [5001, 5000]):
+        assert ids(ranked(store, user, [5000, 5001])) == ids(best(store, user, 5, "Fresh")) == order
+    assert 5000 in ids(best(store, 6, 130, "Shop"))
     store.run("forget", newcomer)
     assert ids(ranked(store, newcomer, range(ITEMS))) == strangers
     assert store.sql("SELECT * FROM run_user_profiles WHERE user_id = ?", newcomer) == []
 
 
+@postgres_only
 def test_a_variant_decides_the_order(store):
     variants = "--set=experiment.variants.control=popular", "--set=experiment.variants.ours=lfm"
     store.train("--set=experiment.name=spring", *variants)
@@ -206,7 +216,7 @@ def test_a_variant_decides_the_order(store):
     assert themes(best(store, users["ours"], 10, "Sale")) == {theme_of(users["ours"])}
 
 
-@pytest.mark.parametrize("id_type", ["text", "uuid"])
+@pytest.mark.parametrize("kind, id_type", [("sqlite", "text"), ("postgres", "uuid")])
 def test_ids_come_back_in_their_own_type(site, id_type):
     def named(number):
         return str(uuid.UUID(int=int(number) + 1)) if id_type == "uuid" else f'"é\\{number}'

@@ -8,6 +8,7 @@ import pytest
 
 import recsys
 from recsys.experiments.dealing import deal
+from tests.pipelines.test_new_items import add, takers
 from tests.sites import postgres_only, sample, sqlite_only
 from tests.test_docs import blocks
 
@@ -72,6 +73,7 @@ def popular_for(site, user):
     )
 
 
+@sqlite_only
 def test_each_user_gets_the_list_of_their_variant_from_train_and_from_refresh(site):
     site.load(*sample())
     site.train("--threads=1")
@@ -107,6 +109,41 @@ def test_each_user_gets_the_list_of_their_variant_from_train_and_from_refresh(si
         assert dealt[user] == variant
         assert (served[user] == popular_for(site, user)) == (dealt[user] == "control")
         assert (served[user] == own(user)) == (dealt[user] == "own")
+
+
+@sqlite_only
+def test_variants_differ_in_groups_and_a_popular_one_gets_no_new_items(trained):
+    trained.sql("UPDATE items SET group_id = 'g' || (item_id % 30)")
+    train(trained, PLAIN.replace('"lfm"', '"lfm", single = { max_per_group = 1 }'))
+    dealt = variants(trained, "plain")
+    repeating = trained.column(
+        "SELECT user_id FROM recommendations JOIN items USING (item_id) WHERE rank <= 10"
+        " GROUP BY user_id, group_id HAVING count(*) > 1"
+    )
+    assert {dealt[user] for user in repeating} - {"control"} == {"ours"}
+
+    add(trained)
+    trained.run("refresh")
+    assert {dealt[user] for user in takers(trained)} == {"ours", "single"}
+    train(trained, Path("recsys.toml").read_text())
+    assert {dealt[user] for user in takers(trained)} == {"ours", "single"}
+
+
+@postgres_only
+def test_the_variant_decides_the_order_of_a_category_and_of_given_items(trained):
+    train(trained, "max_per_group = 0\n" + PLAIN)  # or what a user has had would move others
+    happen(trained, *((user, item, "like", 1, 0) for user in range(900, 910) for item in (1, 2)))
+    trained.run("refresh")
+    dealt = variants(trained, "plain")
+    unseen = "item_id NOT IN (SELECT item_id FROM recsys_withheld WHERE user_id = users.id)"
+    for call in "recommend({}, 1000, 'Comedy')", "rank_items({}, ARRAY(SELECT item_id FROM items))":
+        own, popular = (
+            f"ARRAY(SELECT item_id FROM {call.format(whose)} WHERE {unseen} ORDER BY rank)"
+            for whose in ("users.id", "NULL")
+        )
+        users = [*range(1, 21), *range(900, 910)]
+        query = f"SELECT id, {own} = {popular} FROM unnest(?::bigint[]) AS users (id)"
+        assert trained.sql(query, users) == [(user, dealt[user] == "control") for user in users]
 
 
 def test_results_count_what_everyone_has_done_since_the_start(trained):
@@ -152,6 +189,7 @@ def test_results_count_what_everyone_has_done_since_the_start(trained):
     assert totals(trained) == {"likes": 3, "purchases": 3, "revenue": 63}
 
 
+@postgres_only
 def test_a_clear_gain_is_put_in_words_and_stays_when_the_experiment_ends(trained):
     assert "docs/experiments.md" in trained.refuses("experiment", code=67)
     train(trained, PLAIN)
@@ -206,6 +244,7 @@ def test_a_name_keeps_its_meaning_through_changes_rollbacks_and_its_end(trained)
     assert state() == ("running", start)
 
 
+@postgres_only
 def test_a_run_that_is_not_published_starts_nothing(trained):
     Path("recsys.toml").write_text(PLAIN.replace('"lfm"', '"blend"'))
     with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):

@@ -17,7 +17,7 @@ PULL = 10.0  # the prior counts as much as a few dozen users, so it carries smal
 FIXED = 1e9
 # Of fashion's prior weight: the part that any active user gets, and the part for a full follower.
 ACTIVE_FASHION, FOLLOWER_FASHION = 0.8, 0.5
-TASTE_SHARE = 0.8  # what all cases of taste count, against those of users who came back later
+TASTE_SHARE = 0.5  # what all cases of taste count, against those of users who came back later
 NEEDLESS = 0.002  # of the loss for a case: a signal that saves less is not worth its time
 ENOUGH = 500  # cases, to tell that
 OF_THE_TIMES = np.isin(TRAITS, ["active", "follower", "fresh", "fresh-depth"])

@@ -49,4 +49,6 @@ def ranges(first: NDArray[np.integer], sizes: NDArray[np.integer]) -> Ints:
 def among_rows(items: Ints, starts: NDArray[np.integer], columns: Ints) -> Flags:
     """Which of rows × k `items` are in the same row of a sparse matrix."""
     rows = np.arange(len(items), dtype=np.int64) << 32
-    return np.isin(rows[:, None] + items, np.repeat(rows, np.diff(starts)) + columns)
+    held = np.sort(np.append(np.repeat(rows, np.diff(starts)) + columns, np.iinfo(np.int64).max))
+    sought = rows[:, None] + items
+    return np.asarray(held[np.searchsorted(held, sought)] == sought)

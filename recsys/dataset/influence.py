@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recsys.compute.arrays import Doubles, Flags, Floats, Ints, Seconds
+from recsys.compute.blocks import entry_blocks, map_blocks
 from recsys.compute.kernels import kernel
 
 DAY = 86_400
@@ -40,7 +41,7 @@ class Crowds:
     def of(cls, starts: Ints, times: Seconds) -> "Crowds":
         days, firsts = int(times.max(initial=0)) // DAY + 1, first_times(starts, times)
         cohorts = _shares(np.bincount(firsts // DAY, minlength=days), QUIET_ARRIVALS)
-        totals = _weigh(starts, times, firsts, cohorts, np.ones(days), np.empty(0, np.float32))
+        totals = _weighed(starts, times, firsts, cohorts, np.ones(days), np.empty(0, np.float32))
         return cls(firsts, cohorts, _shares(totals, QUIET_DAY))
 
     def shares(self, owners: NDArray[Any], times: Seconds) -> Doubles:
@@ -52,7 +53,7 @@ class Crowds:
     def influence(self, starts: Ints, times: Seconds) -> Floats:
         """For each entry, by the bound on an account's day too."""
         weights = np.empty(len(times), np.float32)
-        _weigh(starts, times, self.firsts, self.cohorts, self.days, weights)
+        _weighed(starts, times, self.firsts, self.cohorts, self.days, weights)
         return weights
 
 
@@ -75,6 +76,16 @@ def _shares(by_day: NDArray[Any], quiet: float) -> Doubles:
     span = np.clip(days - opened, 0, USUAL_DAYS)
     allowed = quiet + SURGE * (totals[days] - totals[days - span]) / np.maximum(span, 1)
     return np.where(span < 7, 1, np.minimum(1, allowed / np.maximum(by_day, 1)))
+
+
+def _weighed(
+    starts: Ints, times: Seconds, firsts: Seconds, cohorts: Doubles, days: Doubles, weights: Floats
+) -> Doubles:
+    def weigh(users: slice) -> Doubles:
+        edges = starts[users.start : users.stop + 1]
+        return _weigh(edges, times, firsts[users], cohorts, days, weights)
+
+    return sum(map_blocks(weigh, entry_blocks(starts, 1 << 20)), np.zeros(len(days)))
 
 
 @kernel

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys.compute.arrays import Doubles
+from recsys.compute.blocks import map_blocks, thread_count
 from recsys.dataset.interactions import Interactions
 from recsys.evaluation.holdout import Cases
 from recsys.evaluation.judging import lists_for, scores_of
@@ -52,19 +53,32 @@ def tune(
         varied = trial.variety >= LEAST_VARIETY * guessed.variety
         return varied and clearly_better(trial.scores, best.scores, errors=ERRORS)
 
-    best = guessed = attempt(guess, None)
-    if last and model.allows(values := model.with_values(last).guess(past)):
-        trial = attempt(values, None)
-        best = trial if beats(trial, best) else best
-    trials = 0
+    def attempts(values: Sequence[Values], start: Scorer | None) -> list[Trial]:
+        """Side by side, since much of a trial runs on one thread."""
+        return list(map_blocks(lambda own: attempt(own, start), values))
+
+    kept = [model.with_values(last).guess(past)] if last else []
+    guessed, *others = attempts([guess, *filter(model.allows, kept)], None)
+    best = next((trial for trial in others if beats(trial, guessed)), guessed)
+    settled, trials = bool(kept), 0  # where a step is likely to be taken, the next would be wasted
     for moves in model.moves(past):
         untried = list(moves)
         while untried and trials < MOST_TRIALS:
-            move, trials = untried.pop(0), trials + 1
-            values = {name: value * move.get(name, 1) for name, value in best.values.items()}
-            if model.allows(values) and beats(trial := attempt(values, best.scorer), best):
-                best, untried = trial, [move, *(m for m in moves if _is_new_direction(m, move))]
+            count = min(thread_count() if settled else 1, MOST_TRIALS - trials)
+            steps = [(move, _moved(best.values, move)) for move in untried[:count]]
+            allowed = [values for _, values in steps if model.allows(values)]
+            results = iter(attempts(allowed, best.scorer))
+            for move, values in steps:
+                untried, trials, settled = untried[1:], trials + 1, True
+                if model.allows(values) and beats(trial := next(results), best):
+                    best, untried = trial, [move, *(m for m in moves if _is_new_direction(m, move))]
+                    settled = False
+                    break
     return model.with_values(best.values), best.scorer
+
+
+def _moved(values: Values, move: Values) -> Values:
+    return {name: value * move.get(name, 1) for name, value in values.items()}
 
 
 def _is_new_direction(move: Values, taken: Values) -> bool:

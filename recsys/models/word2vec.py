@@ -18,13 +18,14 @@ from recsys.progress import steps
 from recsys.settings.section import Section
 
 LONGEST_SENTENCE = 10_000  # gensim drops later words without a sign
+RATE = 0.06  # at first; gensim's own 0.025 takes three times the work for the same lists
 
 
 class SkipGram(Section):
     dimensions: Annotated[int, Field(ge=1, le=1024)] = 100
-    window: Annotated[int, Field(ge=1, le=10_000)] = 20
+    window: Annotated[int, Field(ge=1, le=10_000)] = 10
     epochs: PositiveInt = 5
-    negatives: PositiveInt = 5
+    negatives: PositiveInt = 2
     seed: NonNegativeInt = 0
 
 
@@ -64,7 +65,7 @@ def train_words(members: sp.csr_array, settings: SkipGram, start: Words | None) 
     )
     model.build_vocab_from_freq({str(u): int(n) for u, n in enumerate(counts) if n})
     users = np.array(model.wv.index_to_key, dtype=np.int64)
-    epochs, rate = settings.epochs, model.alpha
+    epochs, rate = settings.epochs, RATE
     if start is not None:
         trained = start.vectors[users].any(axis=1)
         model.wv.vectors[trained] = start.vectors[users[trained]]

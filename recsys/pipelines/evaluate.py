@@ -8,8 +8,8 @@ import pandas as pd
 
 from recsys.compute.arrays import Ints
 from recsys.compute.blocks import threads
-from recsys.data.reading import Rows
 from recsys.content.encoder import encoder_of, with_encodings
+from recsys.data.reading import Rows
 from recsys.dataset.interactions import Interactions
 from recsys.db.store import open_store
 from recsys.errors import BadData, BadSettings

@@ -134,7 +134,7 @@ def recommend(
 ) -> Iterator[Result]:
     """Yield what `take` wants of each block of users, in order; blocks run in parallel."""
     users, items = request.history.shape
-    size = USERS_AT_ONCE
+    size = min(USERS_AT_ONCE, max(-(-users // 2), USERS_AT_ONCE // 4))  # at least two blocks
     if not all(isinstance(each.scorer, Indexed) for each in blend.inputs.values()):
         size = min(size, 4 * SCORES_AT_ONCE // items)
     if request.candidates is not None:

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from recsys.compute.arrays import Doubles
+from recsys.compute.blocks import each_block
 from recsys.compute.workers import THREADS, using
 from recsys.content.encoder import with_encodings
 from recsys.dataset.interactions import Interactions
@@ -124,14 +125,30 @@ def _fit(inputs: Chosen, ratings: Interactions, starts: Starts) -> Blend:
         with stage(f"Fitting {name}"):
             scorers[name] = inputs[name].model.fit(ratings, starts.get(name))
     with stage("Fitting the small models"):
-        vectors = main_vectors(scorers)
-        for name, each in inputs.items():
-            base = next((s for n, s in scorers.items() if inputs[n].name == each.builds_on), None)
-            if name not in models and each.needs(ratings) and (base or not each.builds_on):
-                scorers[name] = each.model.fit(ratings, vectors if each.places_items else base)
+        scorers |= _fit_small(inputs, ratings, scorers)
         traits = Traits.of(ratings) if ratings.timed and len(models) > 1 else None
     fitted = {name: _fitted(name, inputs[name], scorer) for name, scorer in scorers.items()}
     return Blend(fitted, tuple(models), cast(ItemScores, scorers["popular"]), {}, traits)
+
+
+def _fit_small(
+    inputs: Chosen, ratings: Interactions, models: Mapping[str, Scorer]
+) -> dict[str, Scorer]:
+    """Side by side, since few can use several threads. One that builds on another waits for it."""
+    scorers, vectors = dict(models), main_vectors(models)
+    _ = ratings.like_counts, ratings.timed and ratings.clock  # once, for all that share them
+
+    def fit(name: str) -> None:
+        each = inputs[name]
+        base = next((scorers[n] for n in [*scorers] if inputs[n].name == each.builds_on), None)
+        if each.needs(ratings) and (base or not each.builds_on):
+            scorers[name] = each.model.fit(ratings, vectors if each.places_items else base)
+
+    small = [name for name in inputs if name not in models]
+    small.sort(key=lambda n: (not inputs[n].places_items, not inputs[n].personal))  # slowest first
+    each_block(fit, [name for name in small if not inputs[name].builds_on])
+    each_block(fit, [name for name in small if inputs[name].builds_on])
+    return {name: scorers[name] for name in inputs if name in scorers}
 
 
 def _fitted(name: str, declared: Input, scorer: Scorer) -> FittedInput:

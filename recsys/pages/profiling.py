@@ -22,9 +22,10 @@ from recsys.ranking.candidates import PAR, SOFTNESS, feature_of
 from recsys.ranking.recommending import Recommendations
 from recsys.search.dots import Dots
 from recsys.search.shortlist import NO_ITEM, Shortlist
-from recsys.search.sparse_products import largest, scaled
+from recsys.search.sparse_products import scaled, strongest
 
-ITEM_LINKS = 80
+# An item with this many likes keeps this many links. Many users' profiles name a popular one.
+ITEM_LINKS = {0: 10, 5: 30, 20: 80}
 USER_LINKS = 12  # the most rows of the table of links in a user's profile
 LEAST_CONTENT = 0.02  # its weight in any list, so that untouched items have an order
 LEAST_POPULAR = 0.02  # likewise for items of which nothing else is known
@@ -68,7 +69,12 @@ class Profiler:
     def links(self) -> sp.csr_array:
         """The tables of all chains, one below the other."""
         none = sp.csr_array((self.count, self.count), dtype=np.float32)
-        return largest(sp.vstack([*self._tables, none], "csr"), ITEM_LINKS)
+        tables = sp.vstack([*self._tables, none], "csr")
+        tiers = np.digitize(self._scorers["popular"].scores, [*ITEM_LINKS]) - 1
+        depths = np.tile(np.array([*ITEM_LINKS.values()], np.int32)[tiers], len(self._tables) + 1)
+        return strongest(
+            sp.eye_array(len(depths), dtype=np.float32), tables, depths, of_items=False
+        )
 
     def users(self, block: Recommendations) -> UserProfiles:
         """Under the weights of the block's served list."""

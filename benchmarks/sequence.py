@@ -2,11 +2,12 @@
 
 On a MovieLens edition or a folder in that layout, it predicts each user's last rating as the papers
 do. `--peer` names a Python that has RecTools, whose SASRec then gets 10 minutes on the same rows.
-On a shape of `benchmarks.synthetic`, such as 20m, it times all of training, with and without it.
+On a shape of `benchmarks.synthetic`, such as 20m, it times `train` and `refresh` on SQLite, without
+and with it.
 """
 
 import argparse
-import resource
+import os
 import subprocess
 import tempfile
 import time
@@ -16,16 +17,18 @@ import numpy as np
 import pandas as pd
 
 import recsys
+from benchmarks.commands import rate_more, site_at, write
 from benchmarks.quality import files_of, ndcg
-from benchmarks.synthetic import SHAPES, make_movies, make_ratings
-from benchmarks.timing import apart
+from benchmarks.synthetic import SHAPES
+from benchmarks.timing import apart, timed
 from recsys.compute.blocks import threads
 from recsys.dataset.coded import decoded
 from recsys.pipelines.intake.given import as_interactions
-from recsys.progress import Timings, watching
 from recsys.ranking.request import Exclusions
 
 PEER_MINUTES = 10
+# With these, glibc keeps the memory of the peer's large tensors, and it takes more steps.
+PEER_VARIABLES = {"MALLOC_MMAP_THRESHOLD_": "2000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
 
 
 def leave_last_out(name):
@@ -40,8 +43,9 @@ def leave_last_out(name):
     return table[earlier], wanted, movies.rows.to_pandas()
 
 
-def ours(past, movies, model):
+def ours(past, movies, minutes):
     """Both fits of a run. Every rating is a like, since any may be the one that is wanted."""
+    model = recsys.Sequence(minutes=minutes)
     settings = recsys.Settings(like_threshold=past.rating.min())
     with threads():
         ratings = as_interactions(past, settings, movies)
@@ -57,7 +61,8 @@ def peers(past, python):
         given, lists = Path(scratch, "past.csv"), Path(scratch, "lists.csv")
         past.to_csv(given, index=False)
         script = Path(__file__).with_name("sequence_peer.py")
-        subprocess.run([python, script, given, lists, str(PEER_MINUTES)], check=True)
+        command = [python, script, given, lists, str(PEER_MINUTES)]
+        subprocess.run(command, check=True, env=os.environ | PEER_VARIABLES)
         return pd.read_csv(lists, dtype=past.dtypes[["user_id", "item_id"]].to_dict())
 
 
@@ -69,17 +74,23 @@ def report(name, make_lists, wanted):
     print(f"{name}: {figures}, {seconds:.0f} s")
 
 
-def training(ratings, movies, settings):
-    start = time.perf_counter()
-    with watching(timings := Timings()):
-        recsys.fit(ratings, items=movies, settings=settings)
-    seconds, own = time.perf_counter() - start, timings.seconds.get("Fitting sequence", 0)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"{','.join(settings.models)}: {seconds:.0f} s, {own:.0f} in sequence, {peak:.2f} GB")
+def load(shape, folder):
+    url = f"sqlite:///{folder}/recsys.db"
+    apart(write, shape, "integer", folder)
+    files = "--ratings", folder / "ratings.parquet", "--items", folder / "movies.parquet"
+    timed("load", *files, "--db", url)
+    return url
 
 
-def write_synthetic(shape, path):
-    make_ratings(shape).to_parquet(path)
+def time_jobs(url, models, minutes):
+    flags = f"--models={models}", f"--set=sequence.minutes={minutes}", "--force"
+    print(f"{models}: train", "{:.1f} s, {:.2f} GB".format(*timed("train", *flags, "--db", url)))
+    print(" ", site_at(url).column("SELECT stages FROM runs ORDER BY run_id")[-1])
+    for _ in range(2):
+        rate_more(url)
+        print(
+            "  refresh of 1,000 users", "{:.1f} s, {:.2f} GB".format(*timed("refresh", "--db", url))
+        )
 
 
 def main():
@@ -88,16 +99,14 @@ def main():
     parser.add_argument("--minutes", type=float, default=recsys.Sequence().minutes)
     parser.add_argument("--peer")
     options = parser.parse_args()
-    model = recsys.Sequence(minutes=options.minutes)
     if options.set in SHAPES:
         with tempfile.TemporaryDirectory() as scratch:
-            apart(write_synthetic, options.set, path := Path(scratch, "ratings.parquet"))
+            url = load(options.set, Path(scratch))
             for models in ("lfm,user2vec", "lfm,user2vec,sequence"):
-                settings = recsys.Settings(models=models, sequence=model)
-                apart(training, path, make_movies(options.set), settings)
+                time_jobs(url, models, options.minutes)
         return
     past, wanted, movies = leave_last_out(options.set)
-    report("sequence", lambda: ours(past, movies, model), wanted)
+    report("sequence", lambda: ours(past, movies, options.minutes), wanted)
     if options.peer:
         report("RecTools's SASRec", lambda: peers(past, options.peer), wanted)
 

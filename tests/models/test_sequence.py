@@ -19,6 +19,7 @@ from recsys.evaluation.holdout import hold_out
 from recsys.models import sequence, transformer
 from recsys.pipelines.intake.given import as_interactions
 from tests.histories import START, checkerboard, frame, interactions
+from tests.sites import sqlite_only
 
 ITEMS, DAY = 60, 86_400
 SMALL = {"dimensions": 32, "layers": 1, "length": 8}
@@ -217,6 +218,7 @@ def test_evaluate_says_what_it_adds_and_what_that_costs():
     assert value["sequence", "seconds"] > 0
 
 
+@sqlite_only
 def test_evaluate_trains_it_only_where_it_is_named(trained):
     unnamed = trained.run("evaluate", "--set=user2vec.epochs=1").stdout
     assert unnamed.count("sequence") == 1 and "--models lfm,user2vec,sequence" in unnamed

@@ -26,6 +26,7 @@ from recsys.training.choosing import Chosen, choose_inputs, configured
 from recsys.training.fitting import K, check_trainable, fit_blend
 
 MOST_USERS = 10_000
+LIKES_APART = 1_000_000  # that a model learns from which nobody has named
 
 
 def evaluate(
@@ -90,7 +91,8 @@ def _compare(
     without = {name: _timed(past, rest, settings) for name, rest in _without_slow(inputs, settings)}
     blend, seconds = _timed(past, inputs, settings)
     past = past.pairs
-    others = {name: each.model.fit(past, None) for name, each in apart.items() if each.needs(past)}
+    some = past.sample_users(LIKES_APART)
+    others = {name: each.model.fit(some, None) for name, each in apart.items() if each.needs(some)}
     names = [BLEND] * (blend.name == BLEND) + [
         n for n in blend.inputs if inputs[n].role != "signal"
     ]

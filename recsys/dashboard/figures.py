@@ -13,7 +13,7 @@ from recsys.compute.arrays import Flags, Ints
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.interactions import Interactions, places_of
 from recsys.dataset.kinds import KINDS, RATING
-from recsys.evaluation.holdout import Cases
+from recsys.evaluation.holdout import Cases, of_pairs
 from recsys.models.reasons import REASONS
 from recsys.ranking.request import Exclusions
 from recsys.search.shared import Shared
@@ -111,10 +111,13 @@ def outcome(
     """How many of the likes after `moment` were in users × n `tops`, and in the popular list.
 
     The popular list gets the same help as ours: it skips what the user had rated by then.
+    `history` is the log, since a pair has only the time of its last event. What neither list may
+    hold, such as a second purchase without `repeats`, is not counted.
     """
     later = history.times > moment
-    likes, owners = history.keep(later & history.liked), np.arange(len(tops), dtype=np.int32)
-    known = history.keep(~later).over(popular)
+    past, since = history.keep(~later), history.keep(later).pairs
+    owners, known = np.arange(len(tops), dtype=np.int32), past.over(popular)
+    likes = of_pairs(Cases(past, since.keep(since.liked), owners), repeats).wanted
     rivals = np.full_like(tops, NO_ITEM)
     Shared(-np.arange(len(popular), dtype=np.float32)).top_up(
         rivals, Exclusions.of(popular, repeats=repeats).for_users(known)

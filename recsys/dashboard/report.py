@@ -66,7 +66,7 @@ def render(facts: Facts) -> str:
         "duration": duration,
         "moment": lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M}",
     }
-    environment.globals |= {"reach": reach, "topic_name": topic_name}
+    environment.globals["reach"] = reach
     return environment.get_template("report.html.j2").render(vars(facts) | _derived(facts))
 
 
@@ -127,11 +127,3 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:,.0f} {unit}"
     return f"{seconds:.{0 if seconds >= 10 else 1 if seconds >= 1 else 2}f} s"
-
-
-def topic_name(members: Found) -> str:
-    """The label without the titles that end it, since the page lists those anyway."""
-    label: str = members[0]["label"]
-    traits, colon, _ = label.partition(": ")
-    is_all_titles = any(label.startswith(row["title"]) for row in members)  # "Alien: Covenant"
-    return traits if colon and not is_all_titles else ""

@@ -9,6 +9,7 @@ from string import Template
 INTRODUCTIONS = {
     "experiment": "An experiment deals users at random to variants, so only it can tell what the"
     " lists cause. The first variant is the control, and a lift is the gain for each user over it."
+    " The blend is the usual mix of all models."
     " The range holds the true lift with 95% confidence, however often you look. The setting"
     " [experiment] starts one.",
     "worked": "Of the $likes that came after a run, how many were in the top 10 that it gave that"
@@ -26,7 +27,8 @@ INTRODUCTIONS = {
     "healthy": "A run is one training of the models. One that fails, or that the quality gate"
     " rejects, leaves the last good one live.",
     "user": "Pick a user in the filter above, or type any id, and choose Apply. Until then, the"
-    " tables start with the first user. This tab needs the grant on single users' data.",
+    " tables start with the first user. A triangle marks one that stops at 100 rows. This tab needs"
+    " the grant on single users' data.",
 }
 
 

@@ -28,7 +28,6 @@ labels:
   rated_at: When
   hits: In what users see
   popular_hits: In the popular list
-  users: Users
   ndcg: Our score
   ndcg_error: Its error
   baseline: Best baseline
@@ -39,8 +38,6 @@ labels:
   new_share: Share of lists
   new_user_share: Top 10s with one
   mean: Per user
-  lift_low: At least
-  lift_high: At most
   active_users: Users with any
 
 # What is shown in a column's place, or beside the view's own.
@@ -222,7 +219,11 @@ tabs:
           view: comparisons
           all_columns: [run_id, test, users, ndcg, ndcg_error, baseline, baseline_ndcg, verdict]
           order_by_cols: ['["run_id", false]', '["is_main", false]', '["split", true]']
-          column_config: {users: *whole, ndcg: *score, ndcg_error: *score, baseline_ndcg: *score}
+          column_config:
+            users: {<<: *whole, customColumnName: Tested}
+            ndcg: *score
+            ndcg_error: *score
+            baseline_ndcg: *score
           row_limit: 50000
     - height: 42
       charts:
@@ -248,7 +249,7 @@ tabs:
           view: top_items
           all_columns: [rank, title, user_share, likes]
           order_by_cols: ['["rank", true]']
-          column_config: {user_share: *share, likes: *whole}
+          column_config: {user_share: *share, likes: {<<: *whole, customColumnName: $Liked by}}
         - <<: *over_runs
           name: How alike top 10s are
           width: 6
@@ -317,7 +318,8 @@ tabs:
           width: 12
           view: topics
           only: [first]
-          all_columns: [topic_id, label, size]
+          all_columns: [topic_id, label, title, size]
+          column_config: {title: {customColumnName: Best known}, size: {customColumnName: Items}}
           order_by_cols: ['["topic_id", true]']
 
     - heading: Is it healthy?
@@ -367,7 +369,7 @@ tabs:
           sort_series_ascending: true
           show_value: true
           y_axis_format: +.1%
-    - height: 80
+    - height: 46
       charts:
         - <<: *table
           name: Every experiment, the newest first

@@ -86,7 +86,7 @@ class HoldOut:
                 whole.keep(~(held | self.later[entries])), whole.keep(held & whole.liked), users
             )
         if self.ratings.kinds is not None:
-            cases = _of_pairs(cases, repeats)
+            cases = of_pairs(cases, repeats)
         return cases.rows(np.flatnonzero(cases.wanted.sizes)[:most])
 
     def _held(self, moment: str) -> Flags:
@@ -112,7 +112,7 @@ class HoldOut:
         return Cases(self.ratings.spans(users, first, cut), following.keep(following.liked), users)
 
 
-def _of_pairs(cases: Cases, repeats: bool) -> Cases:
+def of_pairs(cases: Cases, repeats: bool) -> Cases:
     """Each wanted item once, and none that the history keeps out of the list."""
     wanted = cases.wanted.pairs
     barred = Exclusions.of(wanted.items, repeats=repeats).for_users(cases.history)

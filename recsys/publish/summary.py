@@ -87,7 +87,7 @@ class Summary:
         active = figures.active_since(self._ratings, moment)
         users = _sample(active, USERS_SCORED)
         tops, listed = self._tops_of(tx, last, users)
-        history, n = self._ratings.rows(users[listed]), min(TOP, last.settings["top_n"])
+        history, n = self._ratings.log.rows(users[listed]), min(TOP, last.settings["top_n"])
         depth = n + int(history.sizes.max(initial=0))
         popular = pd.Index(tx.summaries.popular_then(last_id, depth), history.items.dtype)
         counts = figures.outcome(

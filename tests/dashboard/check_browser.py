@@ -48,7 +48,9 @@ def test_ten_runs(browser, site):
     replay(site, 10, *QUICK)
     text = looked_at(browser, site, "report")
     assert (
-        "Later likes in the top 10" in text and "Over time" in text and "New items that are in a list" in text
+        "Later likes in the top 10" in text
+        and "Over time" in text
+        and "New items that are in a list" in text
     )
     get_rejected(site, *QUICK)
     assert "No: the last run was rejected" in looked_at(browser, site, "report-rejected")

@@ -33,7 +33,7 @@ STATES = """() => {
     const state = chart => {
         const find = selector => chart.querySelector(selector), canvas = find('canvas')
         const complaint = find('[role=alert], [data-test=warning]')
-        if (complaint) return complaint.innerText || 'warning'
+        if (complaint) return complaint.innerText || (find('tbody td') ? 'cut short' : null)
         if (chart.textContent.includes('No results were returned')) return 'empty'
         const number = /^[\\d,.]+%?$/.test(find('.header-line')?.textContent)
         return number || find('tbody td') || (canvas && coloured(canvas)) ? 'data' : null
@@ -107,6 +107,13 @@ def amiss(states):
     return {name: state for name, state in states.items() if state != "data"}
 
 
+def assert_first_users_drawn(tab, picture=None):
+    """With no user chosen, both tables stop at their limit of rows, and Superset marks that."""
+    states = drawn(tab, "One user", picture)
+    assert list(states.values()) == ["cut short"] * 2
+    return states
+
+
 def assert_answers_at_the_top(page, site):
     table = page.locator("[data-test-chart-name='In short']")
     assert table.bounding_box()["y"] < 400
@@ -128,8 +135,9 @@ def test_a_film_site_over_six_runs_and_after_a_rejected_one(superset, tab, site,
     replay(site, 6, *QUICK)
     address, page = import_bundle(superset, tab, site, as_analyst(site)), tab.page
     page.goto(address)
-    charts = drawn(tab, "Overview", "superset") | drawn(tab, "One user", "superset-no-user")
+    charts = drawn(tab, "Overview", "superset")
     assert amiss(charts) == {}
+    charts |= assert_first_users_drawn(tab, "superset-no-user")
     charts |= drawn(tab, "Experiments", "superset-no-experiment")
     with zipfile.ZipFile(site.folder / "recsys-superset.zip") as bundle:
         assert len(charts) == sum("/charts/" in name for name in bundle.namelist())
@@ -141,14 +149,14 @@ def test_a_film_site_over_six_runs_and_after_a_rejected_one(superset, tab, site,
     shown = page.locator(CHARTS).last
     expect(shown.locator("tbody td:nth-child(3)")).to_have_text(site.column(query, user))
     expect(shown.locator("tbody td").first).to_have_text(str(user))
-    drawn(tab, "One user", "superset-user")
+    assert amiss(drawn(tab, "One user", "superset-user")) == {}
     page.get_by_role("button", name="Clear all").click()
     if (apply := page.get_by_role("button", name="Apply")).is_enabled():
         apply.click()
     expect(shown.locator("tbody td").first).to_have_text(
         str(site.one("SELECT min(user_id) FROM ratings"))
     )
-    assert amiss(drawn(tab, "One user")) == {}
+    assert_first_users_drawn(tab)
 
     get_rejected(site, *QUICK)
     page.goto(address)
@@ -170,7 +178,8 @@ def test_a_shops_first_run_without_the_grant_on_single_users(superset, tab, site
     }
     assert_answers_at_the_top(tab.page, site)
     assert tab.errors == []
-    assert len(amiss(drawn(tab, "One user", "superset-no-grant"))) == 2
+    refusals = drawn(tab, "One user", "superset-no-grant").values()
+    assert len(refusals) == 2 and all("error" in refusal.lower() for refusal in refusals)
 
 
 @postgres_only
@@ -200,6 +209,6 @@ def test_titles_stay_text_on_either_database(superset, tab, site):
     text = page.locator("[data-test-chart-name='Most recommended']").text_content()
     assert all(title in text.replace("\N{SOFT HYPHEN}", "") for title in HOSTILE)
     page.locator("[data-test-chart-name^=Categories] canvas").hover()  # its tooltip is HTML
-    assert amiss(drawn(tab, "One user")) == {}
+    assert_first_users_drawn(tab)
     assert page.locator("img[src=x]").count() == 0
     assert tab.errors == []

@@ -90,7 +90,7 @@ def sell_more_to(site, variant):
     """Purchases dated now: of the top of most users' lists, and of one more item in `variant`."""
     site.sql(
         "INSERT INTO events (user_id, item_id, kind, happened_at, value)"
-        " SELECT user_id, item_id, 'purchase', ?, 3 + item_id / 20"
+        " SELECT user_id, item_id, 'purchase', ?, 4 + 0.25 * rank"
         " FROM recommendations JOIN experiment_users USING (user_id)"
         " WHERE rank <= user_id - user_id / 7 * 7 + CASE variant WHEN ? THEN 1 ELSE 0 END",
         now(site),

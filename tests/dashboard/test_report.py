@@ -4,10 +4,19 @@ from html.parser import HTMLParser
 
 import pytest
 
-from tests.dashboard.nights import HOSTILE, as_analyst, hostile_items, load_shop, replay
+from tests.dashboard.nights import (
+    EXPERIMENT,
+    HOSTILE,
+    as_analyst,
+    hostile_items,
+    load_shop,
+    replay,
+    sell_more_to,
+)
 from tests.sites import Site, postgres_only, sample
 
 LFM = ("--models=lfm", "--set=lfm.weight=3", "--set=lfm.penalty=10")
+TWO_VARIANTS = (*EXPERIMENT, "--set=experiment.variants.ours=lfm")
 
 
 class Page(HTMLParser):
@@ -120,7 +129,8 @@ def test_one_run_without_items_times_or_ratings_gives_a_sensible_page(site):
     page = Page(site)
     assert "Nothing to count yet" in page.sections["worked"]
     assert "hidden at random" in page.sections["good"]
-    assert "largest categories" not in page.text and "Topic 1" in page.sections["topics"]
+    assert "largest categories" not in page.text
+    assert site.one("SELECT label FROM topics WHERE topic_id = 1") in page.sections["topics"]
     top = site.one("SELECT item_id FROM dashboard_top_items WHERE rank = 1")
     assert f"Item {top} " in page.sections["personal"]
 
@@ -153,3 +163,18 @@ def test_what_stops_a_report_is_said_in_a_line(site):
 
 def test_a_folder_that_is_missing_is_named(trained):
     assert "nowhere" in trained.refuses("report", "--out=nowhere/a.html", code=74)
+
+
+def test_an_experiment_is_drawn_and_answers_its_question(site):
+    load_shop(site, 400)
+    site.train(*LFM, *TWO_VARIANTS)
+    assert "Does it make a difference? Too early to tell" in Page(site).sections["header"]
+    sell_more_to(site, "ours")
+    site.train(*LFM, *TWO_VARIANTS, "--force")
+    page = Page(site)
+    assert "Does it make a difference? Yes: ours does better" in page.sections["header"]
+    query = (
+        "SELECT lift, lift_low, lift_high, verdict FROM dashboard_experiments WHERE position = 1"
+    )
+    for row in site.sql(query):
+        assert "{:+.1%} , from {:+.1%} to {:+.1%} {}".format(*row) in page.sections["experiment"]

@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 
 from recsys.errors import TryLater
-from tests.dashboard.nights import Nights, add_new_items, as_analyst, sql_blocks
+from tests.dashboard.nights import Nights, add_new_items, as_analyst, load_shop, now, sql_blocks
 from tests.sites import Site, postgres_only, sample
 
 LFM = ("--models=lfm", "--force", "--set=lfm.weight=3", "--set=lfm.penalty=10")
@@ -98,6 +98,17 @@ def test_later_likes_are_counted_against_the_lists_as_first_published(site, ids,
     assert site.one("SELECT changed FROM dashboard_lists WHERE is_live") == approx(
         sum(new) / len(new)
     )
+
+
+def test_a_second_purchase_counts_for_neither_list(site):
+    load_shop(site, 60)
+    site.train(*LFM)
+    buying = "INSERT INTO events (user_id, item_id, kind, happened_at) SELECT user_id, item_id"
+    site.sql(f"{buying}, 'purchase', ? FROM dashboard_user_likes", now(site))
+    site.sql(f"{buying}, 'purchase', ? FROM recommendations WHERE rank = 1", now(site))
+    users = site.one("SELECT users FROM runs")
+    site.train(*LFM)
+    assert outcome_of(site, 1)[:3] == (users, users, users)
 
 
 def test_each_run_is_scored_once_whatever_fails_is_rolled_back_or_deleted(site, monkeypatch):

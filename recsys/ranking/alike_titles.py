@@ -112,10 +112,10 @@ def _title_words(titles: pd.Series, brands: pd.Series) -> tuple[_Words, Flags]:
     spellings, codes = tokens.dictionary, tokens.indices.to_numpy()
 
     def matching(pattern: str) -> Flags:
-        return np.asarray(pc.match_substring_regex(spellings, pattern))[codes]
+        return np.asarray(pc.match_substring_regex(spellings, pattern).take(codes))
 
     def seen_before(flags: Flags) -> Flags:
-        before = np.cumsum(flags) - flags
+        before: NDArray[np.int64] = np.cumsum(flags) - flags
         return np.asarray(before > before[np.searchsorted(rows, np.arange(len(titles)))[rows]])
 
     breaks, fillers = matching("^\x1f$"), matching(f"^({_FILLER})$")

@@ -18,7 +18,7 @@ from recsys.search.shared import Shared
 from recsys.search.shortlist import NO_ITEM, Excluded
 
 DEEPER = 5  # times as many items are sought for a list that a few groups fill
-ENOUGH = 2 / 3  # of a list; the rest may be popular items
+ENOUGH = 20  # places, or a third of a longer list; the rest may be popular items
 POPULAR_PLACES, POPULAR_POOL = 2000, 20_000  # that are spread, and from which they are taken
 
 
@@ -82,7 +82,7 @@ class Groups:
         short = np.flatnonzero((kept < n) & (lists.items[:, -1] != NO_ITEM)).astype(np.int32)
         if not len(short) or not self._suffice:
             return result
-        starved = kept[short] < (ENOUGH * n if filler else n)
+        starved = kept[short] < (max(ENOUGH, n / 3) if filler else n)
         for rows, more in ((short[starved], deeper), (short[~starved], None)):
             if len(rows):
                 pool = more(rows, DEEPER * n) if more else _rows_of(lists, rows)

@@ -23,9 +23,7 @@ STATES = {
 @command
 def experiment(
     job: Job,
-    name: Annotated[
-        str | None, typer.Argument(help="By default, the one that started last.")
-    ] = None,
+    name: Annotated[str | None, typer.Argument(help="By default, the one that ran last.")] = None,
 ) -> None:
     """How the variants of an experiment do."""
     found = recsys.experiment(job.settings(), name)
@@ -53,3 +51,6 @@ def _for_people(found: "Experiment") -> Iterator[str | Table]:
         yield ""
         yield Table(metric.capitalize(), rows)
         yield from (f"{row['variant']}: {row['verdict']}" for row in results[1:])
+    if any(row["lift"] is not None for row in found.results):
+        yield ""
+        yield "A lift allows for users' pasts and for huge orders. The averages beside it do not."

@@ -5,7 +5,6 @@ ALTER TABLE run_records ADD COLUMN experiment text;
 CREATE TABLE experiment_records (
     experiment text NOT NULL PRIMARY KEY,
     variants {json} NOT NULL,
-    first_run_id integer NOT NULL,
     started_at {time},
     ended_at {time},
     measured_at {time}
@@ -67,8 +66,9 @@ SELECT experiment,
             ) THEN 'running'
             ELSE 'paused' END AS status,
        started_at, ended_at, measured_at,
-       first_run_id = (
-           SELECT max(first_run_id) FROM experiment_records WHERE started_at IS NOT NULL
+       experiment = (
+           SELECT experiment FROM experiment_records WHERE started_at IS NOT NULL
+           ORDER BY ended_at DESC NULLS FIRST LIMIT 1
        ) AS is_latest,
        variant, position, shows, share, metric, users, active_users, mean,
        lift, lift_low, lift_high, finding, days_needed, verdict

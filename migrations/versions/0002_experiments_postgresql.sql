@@ -13,7 +13,7 @@ COMMENT ON COLUMN dashboard_experiments.ended_at IS 'When the first run without 
 COMMENT ON COLUMN dashboard_experiments.measured_at IS 'When these figures were counted.';
 
 COMMENT ON COLUMN dashboard_experiments.is_latest IS
-    'Whether this is the experiment that started last.';
+    'Whether this is the experiment that is under way, or else the one that ended last.';
 
 COMMENT ON COLUMN dashboard_experiments.variant IS 'The name of a group of users.';
 

@@ -29,9 +29,10 @@ class Experiments(Verbs):
         c = self._records.c
         return list(self.sql.execute(self._records.select().where(c.ended_at.is_(None))))
 
-    def counting_since(self) -> datetime | None:
-        """The time from which events are still needed for results."""
-        return min((each.started_at for each in self.unfinished() if each.started_at), default=None)
+    def sparing(self, limit: datetime | None) -> datetime | None:
+        """A limit before which events go, moved back to spare those that results still count."""
+        starts = (each.started_at for each in self.unfinished() if each.started_at)
+        return limit and min([limit, *starts])
 
     def drop_unstarted(self) -> None:
         """What a run has prepared that was not published."""
@@ -41,7 +42,7 @@ class Experiments(Verbs):
 
     def prepare(self, name: str, variants: Sequence[Row], run_id: int) -> None:
         """Makes the run one of this experiment, which stays out of sight until it is started."""
-        record = {"experiment": name, "variants": variants, "first_run_id": run_id}
+        record = {"experiment": name, "variants": variants}
         self.sql.execute(self.db.upsert(self._records).values(record).on_conflict_do_nothing())
         self.tx.runs.note(run_id, experiment=name)
 

@@ -54,9 +54,7 @@ def delete_old_events(store: Store, days: int) -> int:
 
     Returns their number.
     """
-    limit = store.read(lambda tx: tx.events.days_before_newest(days))
-    if limit and (start := store.read(lambda tx: tx.experiments.counting_since())):
-        limit = min(limit, start)
+    limit = store.read(lambda tx: tx.experiments.sparing(tx.events.days_before_newest(days)))
     total, after = 0, None
     while limit:
         with store.writing() as tx:

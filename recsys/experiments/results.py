@@ -16,6 +16,8 @@ RECENT_DAYS = 28
 RISK = 0.05  # of any false claim: in any variant, on any metric, at any look
 SMALL = 0.05  # a lift below this is not waited for
 HOPED_FOR = 0.1  # the lift that is planned for while nothing is known
+FIRST_DAYS = 2  # after these, the experiment's own pace tells the wait
+WEEK = 7
 YEAR = 365
 
 
@@ -97,15 +99,21 @@ class _Judge:
         control = self.look.variants[0].name
         span = f"at least {low:+.1%}" if high is None else f"between {low:+.1%} and {high:+.1%}"
         span = f"The change in {metric} for each user is {span}."
-        days = None
+        days, close = None, high is not None and max(-low, high) < SMALL
+        # At first most orders are newcomers' first ones, or were planned before the start.
+        week_left = WEEK - round(self.look.days)
         if low > 0:
             finding, verdict = "better", f"Better than {control}. {span}"
         elif high is not None and high < 0:
             finding, verdict = "worse", f"Worse than {control}. {span}"
-        elif high is not None and max(-low, high) < SMALL:
+        elif close and week_left <= 0:
             finding, verdict = "same", f"About the same as {control}. {span}"
         elif self.finished:
             finding, verdict = "unclear", f"It ended with no clear difference. {span}"
+        elif close:
+            days = week_left
+            wait = f"Users need time to come back, so wait for {days} more day{'s' * (days > 1)}."
+            finding, verdict = "unclear", f"No clear difference yet. {span} {wait}"
         else:
             # The true gap's likely size, if gaps of about HOPED_FOR are usual.
             trust = 1 / (1 + (gap.error / HOPED_FOR) ** 2)
@@ -115,7 +123,7 @@ class _Judge:
         return Judgement(finding, verdict, lift, low, high, days)
 
     def _early(self, metric: str, place: int) -> Judgement:
-        """The wait is told from the weeks before the start, or else from the few active users."""
+        """The wait is told from the weeks before the start, then from the few active users."""
         look, pair = self.look, self.comparison.sizes[[0, place]]
         active = np.count_nonzero(look.since[metric])
         why = f"{active:,} of {len(look.places):,} users had any {metric} since the start."
@@ -123,12 +131,15 @@ class _Judge:
             return Judgement("early", f"Nothing to compare: no user has ever had any {metric}.")
         if self.finished:
             return Judgement("early", f"It ended too early to say: {why}")
-        if rehearsed := self._rehearsal.gaps(look.recent[metric])[place - 1]:
+        young = look.days < FIRST_DAYS
+        if young and (rehearsed := self._rehearsal.gaps(look.recent[metric])[place - 1]):
             days, wait = self._wait(rehearsed.error, RECENT_DAYS, HOPED_FOR)
         elif pair.all() and active > 1:
             values = look.since[metric]
-            error = values.std() / values.mean() * np.sqrt((1 / pair).sum())
-            days, wait = self._wait(error, look.days, HOPED_FOR)
+            spread = max(values.std() / values.mean(), 1)  # a few users may be alike by chance
+            days, wait = self._wait(spread * np.sqrt((1 / pair).sum()), look.days, HOPED_FOR)
+        elif not young and not active:
+            days, wait = None, "Check that new rows arrive, with the right times."
         else:
             days, wait = None, "Nor can it be told yet how many days are needed."
         return Judgement("early", f"Too early to say: {why} {wait}", days_needed=days)

@@ -92,7 +92,11 @@ def _gap(
     own = (means[::-1] ** 2 @ (variances / sizes)) / means.mean() ** 4
     # A small variant that has not met its big buyers yet has both a low mean and a low variance.
     pooled = (variances @ sizes) * (1 / sizes).sum() * sizes.sum() / (means @ sizes) ** 2
-    return Gap(float((means[1] - means[0]) / means.mean()), float(np.sqrt(max(own, pooled))))
+    # Where nearly all have the same total, as new customers with one order do, the variance is
+    # near 0 only for want of exceptions. One more active user in each variant is allowed for.
+    least = ((sizes.sum() / sizes / active.sum()) ** 2).sum()
+    error = np.sqrt(max(own, pooled, least))
+    return Gap(float((means[1] - means[0]) / means.mean()), float(error))
 
 
 def shares_are_off(sizes: Doubles, shares: Doubles) -> bool:

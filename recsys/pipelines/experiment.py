@@ -20,7 +20,7 @@ class Experiment:
 
 
 def experiment(settings: Settings, name: str | None = None) -> Experiment:
-    """By default, the one that started last."""
+    """By default, the one that is under way, or else the one that ended last."""
     with open_store(settings) as store:
         rows = store.read(lambda tx: tx.dashboard.read("experiments", "metric", "position"))
     if not rows:

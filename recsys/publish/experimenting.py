@@ -85,7 +85,13 @@ def conclude(tx: Transaction, results: Results) -> None:
     wanted = tx.settings.experiment
     for name, rows in results.items():
         tx.experiments.set_results(name, rows)
-        (tx.experiments.start if wanted and name == wanted.name else tx.experiments.end)(name)
+        if wanted and name == wanted.name:
+            tx.experiments.start(name)
+            news = 'The experiment "%s" is running. `recsys experiment` shows its results.'
+        else:
+            tx.experiments.end(name)
+            news = 'The experiment "%s" has ended, since the settings no longer name it.'
+        tx.db.after_commit(tx.sql, partial(log.info, news, name))
 
 
 def member_rows(

@@ -224,11 +224,11 @@ def test_a_clear_gain_is_put_in_words_and_stays_when_the_experiment_ends(trained
 
 @sqlite_only
 def test_a_name_keeps_its_meaning_through_changes_rollbacks_and_its_end(trained):
-    def state():
-        found = trained.json("experiment")
+    def state(*name):
+        found = trained.json("experiment", *name)
         return found["status"], found["started_at"]
 
-    train(trained, PLAIN)
+    assert '"plain" is running' in train(trained, PLAIN).stderr
     _, start = state()
     changed = PLAIN + "shares = { control = 0.1, ours = 0.9 }"
     assert "control shows popular to 50%" in train(trained, changed, code=78).stderr
@@ -236,9 +236,9 @@ def test_a_name_keeps_its_meaning_through_changes_rollbacks_and_its_end(trained)
     assert state() == ("paused", start)
     train(trained, PLAIN)
     assert state() == ("running", start)
-    train(trained)
+    assert '"plain" has ended' in train(trained, PLAIN.replace("plain", "slip")).stderr
     assert "`recsys rollback 4`" in train(trained, PLAIN, code=78).stderr
-    assert state() == ("finished", start)
+    assert state("plain") == ("finished", start)
     trained.run("rollback", 4)
     train(trained, PLAIN)
     assert state() == ("running", start)
@@ -256,21 +256,23 @@ def test_a_run_that_is_not_published_starts_nothing(trained):
 
 
 @sqlite_only
-def test_old_events_are_deleted_only_as_far_as_results_do_not_need_them(trained):
+def test_old_events_are_deleted_or_left_out_only_as_far_as_results_do_not_need_them(trained):
     train(trained, PLAIN)
     trained.sql("UPDATE experiment_records SET started_at = datetime('now', '-9 days')")
+    trained.sql("CREATE TABLE sales (customer integer, product integer, created text)")
     for days in 20, 8, 0:
+        time = f"datetime('now', '-{days} days')"
+        trained.sql(f"INSERT INTO sales VALUES (2, 1, {time})")
         trained.sql(
             "INSERT INTO events (user_id, item_id, kind, happened_at)"
-            f" VALUES (1, 1, 'purchase', datetime('now', '-{days} days'))"
+            f" VALUES (1, 1, 'purchase', {time})"
         )
-    train(trained, PLAIN + "[events]\nkeep_days = 2")
-    assert trained.one("SELECT count(*) FROM events") == totals(trained)["purchases"] == 2
+    train(trained, PLAIN + '[events]\nkeep_days = 2\n[[source.events]]\ntable = "sales"')
+    assert trained.one("SELECT count(*) FROM events") == totals(trained)["purchases"] == 4
 
 
 @sqlite_only
 def test_shares_that_are_off_void_the_results(trained):
-    train(trained, PLAIN)
     dealt = by_hash("plain", {"control": 0.5, "ours": 0.5}, range(1000, 1300))
     one_sided = [user for user in dealt if dealt[user] == "ours"]
     happen(trained, *((user, 1, "purchase", 1, 10) for user in one_sided))

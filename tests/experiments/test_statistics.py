@@ -59,6 +59,34 @@ def test_the_days_needed_fall_with_more_users_and_are_not_given_once_it_has_ende
     assert "days" not in revenue(small, finished=True)["verdict"]
 
 
+def shop_of(since, recent, days, seed=0):
+    places = np.random.default_rng(seed).integers(0, 2, len(since), np.int32)
+    variants = [Variant(name, "blend", 0.5) for name in ("control", "ours")]
+    periods = (dict.fromkeys(METRICS, values) for values in (since, recent, 0 * recent))
+    return Look(variants, places, *periods, days=days)
+
+
+@pytest.mark.parametrize("known", [0, 100])
+def test_new_customers_with_one_order_each_prove_nothing(known):
+    new = np.arange(known + 40) >= known
+    for seed in range(10):
+        row = revenue(shop_of(9.99 * new, 9.99 * ~new, days=1, seed=seed))
+        assert row["finding"] == "unclear" and row["lift_low"] < -0.1 < 0.1 < row["lift_high"]
+
+
+def test_no_difference_is_declared_before_users_have_had_a_week_to_come_back():
+    orders = np.ones(2000)
+    first, seventh = (revenue(shop_of(orders, 0 * orders, days)) for days in (1.01, 6.99))
+    assert (first["finding"], first["days_needed"], seventh["finding"]) == ("unclear", 6, "same")
+
+
+def test_no_end_is_promised_once_the_orders_have_stopped_coming():
+    recent = np.random.default_rng(0).poisson(1, 20_000) * 1.0
+    assert revenue(shop_of(0 * recent, recent, days=0))["days_needed"] < 14
+    row = revenue(shop_of(0 * recent, recent, days=14))
+    assert row["days_needed"] is None and "Check that new rows arrive" in row["verdict"]
+
+
 AMOUNTS = st.sampled_from([0, 0, 1, 2, 19.9, 1e9])
 
 

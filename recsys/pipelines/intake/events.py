@@ -126,7 +126,8 @@ def _bound(tx: Transaction, rows: pa.Table, alone: bool) -> datetime | None:
     times = rows["happened_at"]
     newest = pc.max(times.filter(pc.less_equal(times, tx.now()))).as_py()
     stored = None if alone else tx.events.days_before_newest(days)
-    return max(filter(None, (newest and newest - timedelta(days), stored)), default=None)
+    limit = max(filter(None, (newest and newest - timedelta(days), stored)), default=None)
+    return tx.experiments.sparing(limit)
 
 
 def _older(rows: pa.Table, bound: datetime) -> pa.ChunkedArray:

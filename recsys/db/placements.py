@@ -118,5 +118,5 @@ class Placements(Verbs):
             return ids
         return ids.cast(sa.ARRAY(sa.Text) if isinstance(ids.type, sa.ARRAY) else sa.Text)
 
-    def _rows(self, query: sa.Select[Any]) -> list[Any]:
+    def _rows(self, query: sa.Select[*tuple[Any, ...]]) -> list[Any]:
         return list(self.db.fetch(self.sql, query).fetchall())

@@ -32,7 +32,7 @@ class Cells:
         ranked = sp.csr_array(categories[order].T.tocsr())
         owners, cells = [], [order[:0]]
         for category, own in enumerate(np.split(order[ranked.indices], ranked.indptr[1:-1])):
-            for band, largest in _bands(own, np.count_nonzero(popularity[own] > 0)):
+            for band, largest in _bands(own, int(np.sum(popularity[own] > 0))):
                 for cell in _cut(band, points, largest):
                     owners.append(category)
                     cells.append(cell)

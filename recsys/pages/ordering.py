@@ -96,10 +96,9 @@ class Order:
                 told.max(axis=1) >= TELLING, PART_REASONS[told.argmax(axis=1)], reasons
             )
         order = np.lexsort((pages.positions[items], -scores))
-        rest = items, scores, reasons, np.full_like(items, NO_ITEM)
-        return Lists(
-            *(np.append(a[own], b[order]) for a, b in zip(self._listed, rest, strict=True))
-        )
+        rest = Lists(items, scores, reasons, np.full_like(items, NO_ITEM))
+        pairs = zip(self._listed, vars(rest).values(), strict=True)
+        return Lists(*(np.append(listed[own], other[order]) for listed, other in pairs))
 
     def candidates(self, cells: Cells, own: Ints, allowed: Flags, n: int) -> Flags:
         """The items that may be among the user's n best of the category whose cells are `own`."""

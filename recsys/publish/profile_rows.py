@@ -78,7 +78,7 @@ def _rows(
 
 def _vector_columns(profiles: ItemProfiles | UserProfiles) -> dict[str, pa.Array]:
     """A vector of zeros is stored as no bytes."""
-    columns = {}
+    columns = dict[str, pa.Array]()
     for name, vectors in ("taste", profiles.taste), ("content", profiles.content):
         codes = _blobs(vectors.codes)
         columns |= {

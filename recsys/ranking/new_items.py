@@ -66,7 +66,7 @@ class Fit:
         return _as_stored(np.where(best > 1e-3, embedded / best.clip(1e-3), 0))
 
     def of_items(self, vectors: Floats) -> Floats:
-        return np.asarray((_as_stored(vectors) - self._average) * vectors.any(axis=1)[:, None])
+        return np.asarray((_as_stored(vectors) - self._average) * vectors.any(1, keepdims=True))
 
     def handicaps(self, vectors: Floats, users: Floats) -> Floats:
         """A soft maximum of each item's fit over `users`. An item bids its fit less that, so each

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import uuid
 from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -232,6 +233,19 @@ def test_an_item_that_the_mirror_brings_is_offered_by_the_same_refresh(trained):
     trained.sql("INSERT INTO products VALUES (?, 'Another Haunting')", FIRST)
     trained.run("refresh", source)
     assert near(trained, FIRST) and takers(trained)
+
+
+def test_uuids_are_placed_and_offered_too(site):
+    def with_uuids(frame):
+        ids = frame.filter(like="Id").map(lambda number: str(uuid.UUID(int=number)))
+        return frame.assign(**ids)
+
+    site.load(*map(with_uuids, sample()))
+    site.train("--models=lfm")
+    load(site, with_uuids(films(8)))
+    site.run("refresh")
+    offered = {uuid.UUID(str(item)).int for *_, item in site.sql(NEW)}
+    assert offered == set(range(FIRST, FIRST + 8))
 
 
 def test_a_sites_first_catalogue_is_not_new(site):

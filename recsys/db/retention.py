@@ -10,7 +10,10 @@ from recsys.db.store import Store
 from recsys.db.transaction import Transaction
 
 ROWS_AT_ONCE = 100_000  # on SQLite, where the application cannot write meanwhile
-EVENTS_AT_ONCE = 20_000  # likewise; each fires a trigger
+# On Postgres, a reader that needs the buffer of a page which we changed must wait until that change
+# is in the log on disk. After a commit, it is.
+LISTS_AT_ONCE = 5000
+EVENTS_AT_ONCE = 20_000  # on SQLite too; each fires a trigger
 GAP_SECONDS = 0.01  # between those, since waiting writers only poll
 GRACE_SECONDS = 1  # for a job that is alive, and that a long writer has just kept from renewing
 OFTEN_CHANGED = (
@@ -84,22 +87,21 @@ def delete_leftovers(store: Store) -> None:
     with store.reading() as tx:
         spent = tx.results.leftovers()
     for run_id, name in spent:
+        after = None
         while True:
             stop_if_cancelled()
             with store.writing(hurry=True) as tx:
-                if _delete_some(tx, tx.tables[name], run_id):
-                    break
-            time.sleep(GAP_SECONDS)
+                after = _delete_some(tx, tx.tables[name], run_id, after)
+            if after is None:
+                break
+            time.sleep(0 if store.db.arrays else GAP_SECONDS)
     store.db.reclaim([*{name for _, name in spent}, *OFTEN_CHANGED])
 
 
-def _delete_some(tx: Transaction, table: sa.Table, run_id: int) -> bool:
-    """Deletes a batch of the run's rows, and says whether none is left."""
-    rows: list[Any] = [table.c.run_id == run_id]
-    if not tx.db.arrays:
-        key = table.primary_key.columns[1]
-        edge = sa.select(key).where(*rows).order_by(key).offset(ROWS_AT_ONCE).limit(1)
-        if (last := tx.sql.scalar(edge)) is not None:
-            rows.append(key <= last)
-    tx.sql.execute(table.delete().where(*rows))
-    return len(rows) == 1
+def _delete_some(tx: Transaction, table: sa.Table, run_id: int, after: Any) -> Any:
+    """Deletes a batch of the run's rows past a key. Returns its last key; None if none is left."""
+    key, size = table.primary_key.columns[1], LISTS_AT_ONCE if tx.db.arrays else ROWS_AT_ONCE
+    rows: list[Any] = [table.c.run_id == run_id] + ([] if after is None else [key > after])
+    last = tx.sql.scalar(sa.select(key).where(*rows).order_by(key).offset(size).limit(1))
+    tx.sql.execute(table.delete().where(*rows, sa.true() if last is None else key <= last))
+    return last

@@ -9,15 +9,16 @@ from tests.scratch_postgres import free_port
 from tests.sites import postgres_only, sqlite_only
 
 LISTS = "SELECT user_id, item_id FROM model_recommendations WHERE model = 'lfm'"
-FIXED = "--set=lfm.weight=3", "--set=lfm.penalty=5", "--force"
+SERVED = "SELECT user_id, item_id, reason FROM recommendations"
+FIXED = "--set=lfm.weight=3", "--set=lfm.penalty=5", "--force", "--threads=1"
 
 
 @postgres_only
 def test_three_nodes_give_one_machines_lists_and_a_killed_node_costs_only_time(
     trained, monkeypatch
 ):
-    trained.train("--models=lfm", *FIXED)
-    expected = set(trained.sql(LISTS))
+    trained.train(*FIXED)
+    expected, served = set(trained.sql(LISTS)), set(trained.sql(SERVED))
     monkeypatch.setattr(cluster.Cluster, "entries_at_once", 500)
     monkeypatch.setattr(recommending, "USERS_AT_ONCE", 25)
     spread, done, maps = cluster.Cluster.map, Counter(), Counter()
@@ -43,6 +44,7 @@ def test_three_nodes_give_one_machines_lists_and_a_killed_node_costs_only_time(
         assert len(nodes.worker_nodes) == 2
     assert len(done) == 3 and min(done.values()) >= 4
     assert len(set(trained.sql(LISTS)) & expected) >= 0.999 * len(expected)
+    assert len(set(trained.sql(SERVED)) & served) >= 0.99 * len(served)
     assert trained.one("SELECT count(*) FROM recommendations") == 150 * 50
 
 

@@ -16,6 +16,7 @@ from recsys.models.popular import Popular
 from recsys.ranking.blend import alone
 
 MOST_TRIALS = 16
+LARGE = 1_000_000  # ratings, from which trials take a noticeable part of a night
 ERRORS = 1.5  # by which a step must be better
 LEAST_VARIETY = 1 / 3  # of the guess's lists
 DEPTH = 30  # nDCG over a longer list is less noisy
@@ -60,6 +61,13 @@ def tune(
     kept = [model.with_values(last).guess(past)] if last else []
     guessed, *others = attempts([guess, *filter(model.allows, kept)], None)
     best = next((trial for trial in others if beats(trial, guessed)), guessed)
+    if others and len(past) > LARGE and not beats(guessed, others[0]):
+        # The last run took every step that paid. Two are tried again, and others on later nights.
+        every = [_moved(best.values, move) for moves in model.moves(past) for move in moves]
+        drawn = np.random.default_rng(len(past)).permutation(len(every))[:2]
+        probes = attempts([every[k] for k in drawn if model.allows(every[k])], best.scorer)
+        if not any(beats(trial, best) for trial in probes):
+            return model.with_values(best.values), best.scorer
     settled, trials = bool(kept), 0  # where a step is likely to be taken, the next would be wasted
     for moves in model.moves(past):
         untried = list(moves)

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from recsys import Lfm
+from recsys.evaluation import tuning
 from recsys.evaluation.holdout import hold_out
 from recsys.evaluation.tuning import tune
 from tests.histories import interactions
@@ -26,6 +27,17 @@ def test_it_climbs_out_of_a_poor_guess(tuned, monkeypatch):
         Lfm, "guess", lambda self, ratings: {"weight": 3, "penalty": self.penalty or 4}
     )
     assert 7 < tuned(Lfm(weight=3), last=None).penalty < 40
+
+
+def test_a_large_site_tries_few_steps_from_a_good_choice_and_leaves_a_poor_one(tuned, monkeypatch):
+    def values_of(model):
+        return {"weight": model.weight, "penalty": model.penalty}
+
+    good, fits, fit = values_of(tuned(Lfm(), last=None)), [], Lfm.fit
+    monkeypatch.setattr(tuning, "LARGE", 0)
+    monkeypatch.setattr(Lfm, "fit", lambda *given: fits.append(1) or fit(*given))
+    assert values_of(tuned(Lfm(), last=good)) == good and len(fits) <= 4
+    assert 5 < tuned(Lfm(weight=3), last={"weight": 3, "penalty": 400}).penalty < 40
 
 
 def test_a_value_that_the_user_sets_is_never_overridden(tuned):

@@ -4,6 +4,7 @@ python -m benchmarks.commands [--shapes 100k 2m 20m] [--ids integer text uuid] [
 """
 
 import argparse
+import json
 import re
 import statistics
 import sys
@@ -85,24 +86,31 @@ def commands(url, folder, spell, skipped):
         if name == "refresh, 1,000 users":
             apart(rate_more, url)
         if name == "show":
-            yield from apart(queries, url, spell(42), spell(1))
+            yield from apart(queries, url, spell(42), [spell(n) for n in range(1, 2000, 10)])
         if name not in skipped:
             yield name, "{:.1f} s, {:.1f} GB".format(*timed(*words, "--db", url))
 
 
-def queries(url, user, item):
+def queries(url, user, given):
     """The median of several runs of each, with a new plan each time."""
     site, page = site_at(url), (Path(__file__).parents[1] / "docs/sql.md").read_text()
     found = {
         "top 10": "SELECT item_id FROM recommendations"
         " WHERE user_id = 42 AND rank <= 10 ORDER BY rank"
     }
+    other = "SQLite only" if site.postgres else "Postgres only"
+    id_type = "uuid" if site.postgres and len(str(user)) == 36 else "text"
     for heading, section in re.findall(r"### (.*)\n((?:(?!##).*\n)*)", page):
         for k, query in enumerate(re.findall(r"```sql\n(.*?)```", section, re.DOTALL)):
-            if site.postgres or "Postgres only" not in query:
+            if query.startswith("CREATE"):
+                site.sql(query if isinstance(user, int) else query.replace("bigint", id_type))
+            elif other not in query and "With events" not in query:
                 found[heading + " (2)" * k] = query
+    if site.postgres:
+        found["rank_items()"] = f"SELECT * FROM rank_items(42, {_array(given)})"
     found |= {name: f"SELECT r.rank, p.id FROM {join}" for name, join in JOINS.items()}
-    figures = []
+    lists = {"ranked": json.dumps(given), "items": json.dumps(given[:3])}
+    parameters, figures = {"user": user, "n": 10, "category": "Comedy", **lists}, []
     with closing(site.connect()) as db:
         db.execute(
             "CREATE TABLE subscribers AS SELECT DISTINCT user_id AS id FROM ratings LIMIT 100"
@@ -116,15 +124,22 @@ def queries(url, user, item):
             db.execute(statement)
         for name, query in found.items():
             query, seconds = re.sub(r"\b42\b", repr(user), query), []
-            query = query.replace("s.item_id = 1", f"s.item_id = {item!r}")
+            query = query.replace("s.item_id = 1", f"s.item_id = {given[0]!r}")
+            query = query.replace("ARRAY[1, 2, 3]", _array(given[:3]))
+            named = [] if site.postgres else [parameters]
             for turn in range(21):
                 db.execute("BEGIN")
                 start = time.perf_counter()
-                db.execute(f"/* {turn} */ {query}").fetchall()
+                db.execute(f"/* {turn} */ {query}", *named).fetchall()
                 seconds.append(time.perf_counter() - start)
                 db.execute("ROLLBACK")
             figures.append((f"SQL: {name}", f"{1000 * statistics.median(seconds):.1f} ms"))
     return figures
+
+
+def _array(ids):
+    """A literal, which takes the type of the ids."""
+    return "'{" + ",".join(map(str, ids)) + "}'"
 
 
 def library(folder, user, item):
@@ -134,9 +149,11 @@ def library(folder, user, item):
 
     ratings, made, figures = pd.read_parquet(folder / "ratings.parquet"), [], []
     for name, call in {
-        "fit": lambda: made.append(recsys.fit(ratings)),
+        "fit": lambda: made.append(recsys.fit(ratings, items=folder / "movies.parquet")),
         "recommend, one user": lambda: made[0].recommend([user]),
         "recommend_from, one user": lambda: made[0].recommend_from(ratings[:20]),
+        "recommend, in a category": lambda: made[0].recommend([user], category="Comedy"),
+        "rank_items": lambda: made[0].rank_items(user, ratings.movieId[:200]),
         "similar_items, one item": lambda: made[0].similar_items([item]),
         "recommend, all users": lambda: made[0].recommend(),
         "user_vectors": lambda: made[0].user_vectors(),

@@ -25,9 +25,7 @@ def test_every_query_of_the_sql_page_and_the_readme_returns_rows(trained):
     for query in blocks("README.md", "sql") + blocks("docs/sql.md", "sql"):
         if query.startswith("CREATE"):
             trained.sql(query)
-        elif (
-            "SQLite only" in query or "With events" in query
-        ):  # other tests run these
+        elif "SQLite only" in query or "With events" in query:  # other tests run these
             continue
         elif trained.postgres or "Postgres only" not in query:
             assert len(trained.sql(query)) >= 5, query

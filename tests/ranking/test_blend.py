@@ -30,7 +30,9 @@ def test_the_ranker_finds_the_weights_that_made_the_choices():
     targets = np.eye(30, dtype="f4")[scores.argmax(axis=1)]
     examples = ranker.Examples(features, np.ones((6000, 30), bool), targets, terms)
     prior, pulls = np.full((2, 3), 0.5), np.ones((2, 3))
-    assert ranker.learn([examples], prior, np.diag(pulls.ravel()))[0] == pytest.approx(truth, abs=0.1)
+    assert ranker.learn([examples], prior, np.diag(pulls.ravel()))[0] == pytest.approx(
+        truth, abs=0.1
+    )
     assert np.array_equal(ranker.learn([], prior, np.diag(pulls.ravel()))[0], prior)
 
 

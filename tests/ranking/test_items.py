@@ -39,9 +39,7 @@ def test_an_item_is_never_its_own_neighbour_even_beside_an_equal_vector(fitted):
 
 
 @pytest.mark.parametrize("item, genre", [(UNRATED, "Horror"), (RATED_ONCE, "Western")])
-def test_an_item_with_one_rating_or_none_gets_neighbours_by_its_content(
-    fitted, films, item, genre
-):
+def test_an_item_with_one_rating_or_none_gets_neighbours_by_its_content(fitted, films, item, genre):
     near = fitted.similar_items([item])
     assert set(near.reason) == {"content"} and (near.score > 0).all()
     assert set(films.set_index("movieId").genres[near.similar_item_id]) == {genre}

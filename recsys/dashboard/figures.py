@@ -22,6 +22,7 @@ from recsys.search.shortlist import NO_ITEM
 TOP = 10
 BANDS = {"Head": 1, "Middle": 20, "Tail": 100}  # where each ends, in percent of the items
 MOST_CATEGORIES = 30
+MOST_EXCESSIVE = 10  # of those, kept for being over-recommended, however small they are
 
 Counts = NDArray[np.integer]
 Stored = Mapping[Any, Sequence[Any]]  # a list of item ids for each user id
@@ -54,8 +55,10 @@ def mixes(
 
     totals = catalogue.categories.T.astype(np.int64) @ per_item
     shares = totals / np.maximum(per_item.sum(axis=0), 1)
-    largest = np.argsort(-np.maximum(shares[:, 0], shares[:, 2]), kind="stable")
-    for place in largest[:MOST_CATEGORIES]:
+    sizes, excess = np.maximum(shares[:, 0], shares[:, 2]), shares[:, 0] - shares[:, 2]
+    excessive = np.argsort(-excess, kind="stable")[:MOST_EXCESSIVE]
+    sizes[excessive[excess[excessive] > 0]] = np.inf
+    for place in np.argsort(-sizes, kind="stable")[:MOST_CATEGORIES]:
         yield Mix("category", catalogue.category_names[place], *totals[place].tolist())
 
 

@@ -205,6 +205,20 @@ def test_the_mixes_equal_counts_over_the_lists(trained):
     assert trained.sql(query) == [approx((len(entries), len(shown), len(shown) / len(items)))]
 
 
+def test_a_small_category_is_kept_among_many_if_it_is_the_most_over_recommended(trained):
+    for number in range(35):
+        trained.sql(f"INSERT INTO item_categories SELECT item_id, 'All {number}' FROM items")
+    trained.sql("DELETE FROM item_categories WHERE category NOT LIKE ?", "All %")
+    trained.sql(
+        "INSERT INTO item_categories SELECT item_id, 'Unsung' FROM items"
+        " WHERE item_id NOT IN (SELECT item_id FROM likes)"
+    )
+    trained.train()
+    query = "SELECT category FROM dashboard_categories WHERE is_live ORDER BY excess DESC"
+    categories = trained.column(query)
+    assert (categories[0], len(categories)) == ("Unsung", 30)
+
+
 def test_the_reach_of_new_items_equals_counts_over_the_lists(trained):
     reach = (
         "SELECT new_items, new_items_recommended, new_share, new_user_share FROM dashboard_lists"

@@ -43,15 +43,28 @@ SELECT CASE WHEN users < 30 THEN 'Too few to tell'
        || CASE WHEN users < 30 THEN '' ELSE ' (' || {share:1.0 * ours / later} || ')' END
        || '. The popular list held ' || {count:popular}
        || CASE WHEN users < 30 THEN '. That rests on fewer than 30 users.'
-               ELSE ' (' || {share:1.0 * popular / later} || ').' END AS detail
+               ELSE ' (' || {share:1.0 * popular / later} || ').' END
+       || CASE WHEN in_experiments = 0 THEN ''
+               ELSE ' In an experiment, each user counts with their variant''s list.' END AS detail
 FROM dashboard_nouns, (
     SELECT min(run_id) AS first, max(run_id) AS last, sum(users) AS users, sum(likes) AS later,
-           sum(hits) AS ours, sum(popular_hits) AS popular,
+           sum(hits) AS ours, sum(popular_hits) AS popular, count(experiment) AS in_experiments,
            sum(hits - popular_hits) * sum(hits - popular_hits) > 9 * sum(hits + popular_hits)
                AS is_clear
-    FROM (SELECT * FROM dashboard_outcomes WHERE likes > 0 ORDER BY run_id DESC LIMIT 7) AS newest
+    FROM (
+        SELECT outcome.*, experiment
+        FROM dashboard_outcomes AS outcome JOIN run_records USING (run_id)
+        WHERE outcome.likes > 0 ORDER BY run_id DESC LIMIT 7
+    ) AS newest
 ) AS pooled
 WHERE later > 0;
+
+-- A run's scores know nothing of variants, so during an experiment not all users see what they judge.
+CREATE VIEW recsys_caveats AS
+SELECT run_id,
+       CASE WHEN experiment IS NULL THEN ''
+            ELSE ' That is without the experiment''s variants.' END AS caveat
+FROM run_records;
 
 CREATE VIEW recsys_answer_good AS
 SELECT CASE WHEN users < 30 THEN verdict
@@ -63,8 +76,8 @@ SELECT CASE WHEN users < 30 THEN verdict
        'What users see scores ' || {score:ndcg} || ' out of 1. The best baseline, ' || baseline
        || ', scores ' || {score:baseline_ndcg} || '. '
        || CASE split WHEN 'sessions' THEN 'Orders or visits' ELSE 'Users' END
-       || ' tested: ' || {count:users} || '.' AS detail
-FROM dashboard_comparisons
+       || ' tested: ' || {count:users} || '.' || caveat AS detail
+FROM dashboard_comparisons JOIN recsys_caveats USING (run_id)
 WHERE is_live AND is_main;
 
 CREATE VIEW recsys_answer_personal AS
@@ -74,11 +87,12 @@ SELECT CASE WHEN users_compared < 30 THEN 'Too few to tell'
             WHEN overlap < 0.25 THEN 'good' WHEN overlap < 0.5 THEN 'mixed' ELSE 'bad' END AS tone,
        'Two users share ' || {share:overlap} || ' of a top 10. The commonest item is in '
        || {share:commonest} || ' of top 10s. Users compared: ' || {count:users_compared} || '.'
-           AS detail
-FROM dashboard_lists
+       || caveat AS detail
+FROM dashboard_lists JOIN recsys_caveats USING (run_id)
 WHERE is_live AND overlap IS NOT NULL;
 
 -- Of the newest experiment's results, the one that matters most: a fault, a harm, then a gain.
+-- "No" is not said while it is too early for a variant in the same metric, or for a weightier one.
 CREATE VIEW recsys_answer_experiment AS
 SELECT CASE finding WHEN 'shares_off' THEN 'The experiment is faulty'
                     WHEN 'worse' THEN 'Yes: ' || variant || ' does worse'
@@ -87,13 +101,18 @@ SELECT CASE finding WHEN 'shares_off' THEN 'The experiment is faulty'
                     ELSE 'Not clear' END AS answer,
        CASE finding WHEN 'shares_off' THEN 'bad' WHEN 'worse' THEN 'bad' WHEN 'better' THEN 'good'
                     WHEN 'same' THEN 'mixed' ELSE 'unknown' END AS tone,
-       'Experiment ' || experiment || ' (' || status || '), ' || metric || ' of ' || variant || ': '
-       || verdict AS detail
+       'The experiment "' || experiment || '" is ' || status || '. Variant "' || variant || '": '
+       || verdict || ' Users compared: ' || {count:users} || ' with ' || {count:control_users} || '.'
+           AS detail
 FROM dashboard_experiments
+JOIN (
+    SELECT experiment, metric, users AS control_users FROM experiment_figures WHERE position = 0
+) AS control USING (experiment, metric)
 WHERE is_latest AND position > 0
 ORDER BY CASE finding WHEN 'shares_off' THEN 0 WHEN 'worse' THEN 1 WHEN 'better' THEN 2
-                      WHEN 'unclear' THEN 3 WHEN 'same' THEN 4 ELSE 5 END,
-         CASE metric WHEN 'revenue' THEN 0 WHEN 'purchases' THEN 1 ELSE 2 END, position
+                      WHEN 'unclear' THEN 3 ELSE 4 END,
+         CASE metric WHEN 'revenue' THEN 0 WHEN 'purchases' THEN 1 ELSE 2 END,
+         finding = 'same', position
 LIMIT 1;
 
 CREATE VIEW dashboard_answers AS

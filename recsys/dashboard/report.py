@@ -15,6 +15,7 @@ from recsys.db.lookups import Found
 BASELINE_COLOURS = {"popular": "orange", "trending": "slate", "trending-slow": "grey"}
 MODEL_COLOURS = ("teal", "violet", "rose")
 LIFTS = ("lift_low", "lift", "lift_high")
+LEAST_EXCESS = 0.001  # less would not show in the rounded shares
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def render(facts: Facts) -> str:
     environment.filters |= {
         "count": "{:,}".format,
         "score": "{:.3f}".format,
+        "average": lambda mean: f"{mean:,.{2 if mean >= 1 else 3}f}",
         "share": share,
         "lift": "{:+.1%}".format,
         "duration": duration,
@@ -83,7 +85,7 @@ def _derived(facts: Facts) -> dict[str, Any]:
             trend[row["model"]][row["run_id"]] = row["ndcg"]
     others = sorted({row["model"] for row in scores if row["role"] == "model"})
     colours = {model: MODEL_COLOURS[k % len(MODEL_COLOURS)] for k, model in enumerate(others)}
-    excessive = [row for row in facts.categories if (row["excess"] or 0) > 0]
+    excessive = [row for row in facts.categories if (row["excess"] or 0) >= LEAST_EXCESS]
 
     def over_runs(rows: Iterable[dict[str, Any]], *columns: str) -> Any:
         rows = list(rows)

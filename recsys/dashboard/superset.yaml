@@ -13,7 +13,7 @@ filters:
   enough: {subject: enough, operator: "==", comparator: true}
   latest: {subject: is_latest, operator: "==", comparator: true}
   first: {subject: rank, operator: "==", comparator: 1}
-  excess: {subject: excess, operator: ">", comparator: 0}
+  excess: {subject: excess, operator: ">=", comparator: 0.001}
   lifted: {subject: lift_low, operator: IS NOT NULL}
 
 # Columns' headings, where their names will not do.
@@ -29,7 +29,7 @@ labels:
   hits: In what users see
   popular_hits: In the popular list
   ndcg: Our score
-  ndcg_error: Its error
+  ndcg_error: Standard error
   baseline: Best baseline
   baseline_ndcg: Its score
   recommended_share: Share of lists
@@ -38,12 +38,15 @@ labels:
   new_share: Share of lists
   new_user_share: Top 10s with one
   mean: Per user
+  measured_at: Counted until
   active_users: Users with any
 
 # What is shown in a column's place, or beside the view's own.
 expressions:
   answers:
-    answer: CASE tone WHEN 'good' THEN '✓ ' WHEN 'bad' THEN '✗ ' ELSE '' END || answer
+    answer: >-
+      CASE tone WHEN 'good' THEN '✓ ' WHEN 'mixed' THEN '~ ' WHEN 'bad' THEN '✗ ' ELSE '' END
+      || answer
   quality_by_activity:
     sized_activity: activity || ', ' || users || ' users'
   experiments:
@@ -137,7 +140,7 @@ colours:
 
 tabs:
   Overview:
-    - height: 42
+    - height: 46
       charts:
         - <<: *table
           name: In short
@@ -148,6 +151,7 @@ tabs:
           column_config: {question: {columnWidth: 190}, answer: {columnWidth: 230}}
           conditional_formatting:
             - {column: answer, operator: begins with, targetValue: ✓, colorScheme: "#b7e4c7"}
+            - {column: answer, operator: begins with, targetValue: "~", colorScheme: "#ffe3a3"}
             - {column: answer, operator: begins with, targetValue: ✗, colorScheme: "#ffb3ab"}
     - height: 18
       charts:
@@ -194,7 +198,7 @@ tabs:
       height: 50
       charts:
         - <<: *over_runs
-          name: Score over time
+          name: Score over time, in the first test of the table below
           width: 7
           view: quality
           only: [main, enough]
@@ -296,6 +300,7 @@ tabs:
           x_axis: label
           values: {Share: recommended_share}
           x_axis_sort: Share
+          y_axis_format: .1%
     - height: 42
       charts:
         - <<: *over_runs
@@ -369,16 +374,27 @@ tabs:
           sort_series_ascending: true
           show_value: true
           y_axis_format: +.1%
-    - height: 46
+    - height: 56
       charts:
         - <<: *table
-          name: Every experiment, the newest first
+          name: The results of every experiment, the newest first
           width: 12
           view: experiments
-          all_columns:
-            [experiment, status, metric, variant, shows, users, active_users, mean, lift, verdict]
+          all_columns: [experiment, metric, variant, shows, users, active_users, mean, lift, verdict]
           order_by_cols: ['["started_at", false]', '["metric", false]', '["position", true]']
-          column_config: {users: *whole, active_users: *whole, mean: *score, lift: *change}
+          column_config:
+            users: *whole
+            active_users: *whole
+            mean: {d3NumberFormat: ",.2f", d3SmallNumberFormat: .3f}
+            lift: *change
+    - height: 30
+      charts:
+        - <<: *table
+          name: When each experiment ran
+          width: 12
+          view: experiments
+          query_mode: aggregate
+          groupby: [experiment, status, started_at, measured_at]
 
   # The filter on user_id applies to the last tab. With no user chosen, the order and the limit let
   # the database stop after the first.

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from recsys.models.reasons import REASONS
+from tests.dashboard.nights import EXPERIMENT
 
 
 def answer(site, topic):
@@ -96,6 +97,38 @@ def test_lists_are_personal_as_far_as_they_differ(trained):
         trained.sql("UPDATE run_metrics SET value = ? WHERE metric = 'overlap'", overlap)
         found, _, detail = answer(trained, "personal")
         assert found == words and f"share {overlap:.1%} of a top 10" in detail
+
+
+def test_during_an_experiment_each_answer_says_whose_lists_it_judges(trained):
+    query = "SELECT topic FROM dashboard_answers WHERE detail LIKE ? ORDER BY position"
+    trained.train(*EXPERIMENT)
+    trained.sql("DELETE FROM run_outcomes")
+    trained.sql("INSERT INTO run_outcomes VALUES (2, 2, false, 40, 200, 12, 9)")
+    assert trained.column(query, "%without the experiment's variants.") == ["good", "personal"]
+    assert trained.column(query, "%with their variant's list.") == ["worked"]
+    trained.run("rollback")
+    assert trained.column(query, "%variants.") == []
+
+
+def test_an_experiment_is_answered_by_its_weightiest_result(trained):
+    trained.train(*EXPERIMENT, "--set=experiment.variants.own=lfm")
+    sizes = dict(trained.sql("SELECT variant, users FROM experiment_results"))
+    trained.sql("UPDATE experiment_figures SET recorded = true, verdict = metric || '.'")
+    change = "UPDATE experiment_figures SET finding = ? WHERE variant = ? AND metric = ?"
+    for finding, variant, metric, words, told in [
+        ("same", "ours", "likes", "Too early to tell", ("ours", "revenue")),
+        ("same", "ours", "revenue", "Too early to tell", ("own", "revenue")),
+        ("same", "own", "revenue", "No", ("ours", "revenue")),
+        ("unclear", "own", "likes", "Not clear", ("own", "likes")),
+        ("better", "ours", "purchases", "Yes: ours does better", ("ours", "purchases")),
+        ("worse", "own", "likes", "Yes: own does worse", ("own", "likes")),
+    ]:
+        trained.sql(change, finding, variant, metric)
+        assert answer(trained, "experiment")[::2] == (
+            words,
+            f'The experiment "spring" is running. Variant "{told[0]}": {told[1]}.'
+            f" Users compared: {sizes[told[0]]} with {sizes['control']}.",
+        )
 
 
 def test_every_reason_has_its_words(site):

@@ -6,19 +6,18 @@ import pytest
 
 from tests.dashboard.browser import DESKTOP, PHONE, Tab, open_browser
 from tests.dashboard.nights import (
-    EXPERIMENT,
     HOSTILE,
     add_new_items,
+    as_analyst,
     get_rejected,
     hostile_items,
     load_for_replay,
     load_shop,
     replay,
-    sell_more_to,
+    replay_experiment,
 )
-from tests.sites import QUICK, sample, sqlite_only
+from tests.sites import QUICK, Site, postgres_only, sample, sqlite_only
 
-pytestmark = sqlite_only
 OVERFLOWING = """[...document.querySelectorAll('html, figure, article, .answers a')]
     .filter(box => box.scrollWidth > box.clientWidth).map(box => box.innerText.slice(0, 40))"""
 
@@ -42,6 +41,7 @@ def looked_at(browser, site, name):
     return tab.page.inner_text("body")
 
 
+@sqlite_only
 def test_ten_runs(browser, site):
     load_for_replay(site, 2000)
     add_new_items(site)
@@ -56,16 +56,34 @@ def test_ten_runs(browser, site):
     assert "No: the last run was rejected" in looked_at(browser, site, "report-rejected")
 
 
+@sqlite_only
 def test_a_shop_with_an_experiment(browser, site):
-    load_shop(site, 1000)
-    replay(site, 3, *QUICK, *EXPERIMENT, table="events")
-    sell_more_to(site, "ours")
-    site.train("--force", *EXPERIMENT)
+    load_shop(site, 1500)
+    replay_experiment(site, 5, *QUICK)
     text = looked_at(browser, site, "report-shop")
     assert "Yes: ours does better" in text and "Events by kind" in text
     assert not re.search(r"\b(rat(ed|ings?)|like[ds])\b", text, re.IGNORECASE)
 
 
+@postgres_only
+def test_a_first_run_and_a_rejected_one_with_and_without_the_grant_on_single_users(browser, site):
+    site.load(*sample())
+    site.train()
+    readers = {
+        role: Site(as_analyst(site, role, single_users=role == "analyst"), site.folder)
+        for role in ("analyst", "guest")
+    }
+    for role, reader in readers.items():
+        text = looked_at(browser, reader, f"report-first-{role}")
+        assert "Run 1 is live" in text and ("A few users" in text) == (role == "analyst")
+    get_rejected(site, *QUICK)
+    for role, reader in readers.items():
+        text = looked_at(browser, reader, f"report-rejected-{role}")
+        assert "No: the last run was rejected" in text
+        assert ("A few users" in text) == (role == "analyst")
+
+
+@sqlite_only
 def test_titles_that_are_markup_or_very_long(browser, site):
     ratings, films = sample()
     site.load(ratings, hostile_items(films))
@@ -75,6 +93,7 @@ def test_titles_that_are_markup_or_very_long(browser, site):
     assert all(title in text for title in HOSTILE)
 
 
+@sqlite_only
 def test_one_run_without_items_or_times(browser, site):
     site.load(sample()[0].drop(columns="timestamp"))
     site.train()

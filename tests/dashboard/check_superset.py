@@ -10,6 +10,7 @@ from tests.dashboard.browser import Tab, open_browser
 from tests.dashboard.nights import (
     EXPERIMENT,
     HOSTILE,
+    Nights,
     add_new_items,
     as_analyst,
     get_rejected,
@@ -17,7 +18,7 @@ from tests.dashboard.nights import (
     load_for_replay,
     load_shop,
     replay,
-    sell_more_to,
+    replay_experiment,
 )
 from tests.dashboard.scratch_superset import scratch_superset
 from tests.sites import QUICK, postgres_only, recsys, sample
@@ -129,11 +130,20 @@ def choose_user(page, user):
 
 
 @postgres_only
-def test_a_film_site_over_six_runs_and_after_a_rejected_one(superset, tab, site, passwords):
+def test_a_film_site_from_its_first_run_to_a_rejected_one(superset, tab, site, passwords):
     load_for_replay(site, 1500)
     add_new_items(site)
-    replay(site, 6, *QUICK)
+    nights = Nights(site, 4)
+    site.train()
     address, page = import_bundle(superset, tab, site, as_analyst(site)), tab.page
+    page.goto(address)
+    assert set(amiss(drawn(tab, "Overview", "superset-first")).values()) == {"empty"}
+    assert_answers_at_the_top(page, site)
+    assert_first_users_drawn(tab)
+
+    for _ in range(4):
+        nights.advance()
+        site.train("--force")
     page.goto(address)
     charts = drawn(tab, "Overview", "superset")
     assert amiss(charts) == {}
@@ -184,17 +194,19 @@ def test_a_shops_first_run_without_the_grant_on_single_users(superset, tab, site
 
 @postgres_only
 def test_a_shops_experiment_and_rejected_run_without_that_grant(superset, tab, site, passwords):
-    load_shop(site, 1000)
-    replay(site, 2, *QUICK, *EXPERIMENT, table="events")
-    sell_more_to(site, "ours")
-    site.train("--force", *EXPERIMENT)
-    get_rejected(site, *QUICK, *EXPERIMENT, table="events")
-    page = tab.page
-    page.goto(import_bundle(superset, tab, site, as_analyst(site, "boss", single_users=False)))
+    load_shop(site, 1500)
+    replay_experiment(site, 5, *QUICK)
+    url, page = as_analyst(site, "boss", single_users=False), tab.page
+    page.goto(address := import_bundle(superset, tab, site, url))
     assert amiss(drawn(tab, "Overview", "superset-shop")) == {}
-    assert_answers_at_the_top(page, site)
     assert not re.search(r"\b(rat(ed|ings?)|like[ds])\b", page.inner_text("body"), re.IGNORECASE)
     assert amiss(drawn(tab, "Experiments", "superset-experiment")) == {}
+    expect(page.locator(CHARTS).last.locator("tbody tr")).to_have_text([re.compile("^springrun")])
+
+    get_rejected(site, *QUICK, *EXPERIMENT, table="events")
+    page.goto(address)
+    assert amiss(drawn(tab, "Overview", "superset-shop-rejected")) == {}
+    assert_answers_at_the_top(page, site)
     assert tab.errors == []
 
 

@@ -5,6 +5,8 @@ import re
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pandas as pd
+
 from recsys.data.sample_shop import make_shop
 from tests.sites import sample
 
@@ -40,8 +42,11 @@ def load_for_replay(site, users):
 
 
 def load_shop(site, customers):
+    """Its newest event is at the start of today."""
     shop = make_shop(customers)
-    events, items = site.file("events.csv", shop.events()), site.file("items.csv", shop.products)
+    log = shop.events()
+    log["created_at"] += pd.Timestamp.now(UTC).floor("D") - log["created_at"].max()
+    events, items = site.file("events.csv", log), site.file("items.csv", shop.products)
     site.run("load", "--events", events, "--items", items)
 
 
@@ -67,6 +72,22 @@ def replay(site, runs, *flags, table="ratings"):
         if run:
             nights.advance()
         site.run("train", "--force", *flags)
+
+
+def replay_experiment(site, runs, *flags):
+    """Of a shop whose control loses three in ten of its orders, from the first run on."""
+    nights = Nights(site, runs - 1, "events")
+    site.run("train", *flags, *EXPERIMENT)
+    site.sql("UPDATE experiment_records SET started_at = ?", nights.ends[0])
+    site.sql(
+        "DELETE FROM coming WHERE session_id LIKE ?"
+        " AND substr(session_id, length(session_id)) < '3'"
+        " AND user_id IN (SELECT user_id FROM experiment_users WHERE variant = 'control')",
+        "order %",
+    )
+    for _ in range(runs - 1):
+        nights.advance()
+        site.run("train", "--force", *flags, *EXPERIMENT)
 
 
 def now(site):

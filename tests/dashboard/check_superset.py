@@ -169,8 +169,12 @@ def test_a_film_site_from_its_first_run_to_a_rejected_one(superset, tab, site, p
     assert_first_users_drawn(tab)
 
     get_rejected(site, *QUICK)
+    site.sql("UPDATE run_metrics SET value = 0.3 WHERE metric = 'overlap'")
     page.goto(address)
     assert amiss(drawn(tab, "Overview", "superset-rejected")) == {}
+    answers = page.locator("[data-test-chart-name='In short'] tbody td:nth-child(2)")
+    colours = answers.evaluate_all("cells => cells.map(td => getComputedStyle(td).backgroundColor)")
+    assert len(set(colours)) == 4  # bad, unknown, good and mixed
     assert_answers_at_the_top(page, site)
     assert tab.errors == []
 

@@ -50,6 +50,6 @@ def sparse_ridge(
             before, size = size, np.einsum("ij,ij->j", rest, eased)
             direction *= size / (before + np.float32(1e-20))
             direction += eased
-        return solved
+        return np.asarray(solved)
 
     return np.hstack([*map_blocks(solve, row_blocks(targets.shape[1], 48))])

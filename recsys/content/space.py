@@ -7,6 +7,7 @@ an item ends with a short vector, and terms that draw the same people end close 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,11 @@ import scipy.sparse as sp
 
 from recsys.compute.arrays import Flags, Floats, Ints, unit
 from recsys.compute.regression import dense_ridge, sparse_ridge
+from recsys.compute.validation import check_array, check_number
 from recsys.content.company import Company
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.interactions import Interactions
 from recsys.dataset.terms import Hashes, Terms, unit_rows
-from recsys.models.validation import check_array, check_number
 
 DIMENSIONS = 96
 MOST_ITEMS, MOST_TERMS = 40_000, 40_000  # that are learned from; the commonest
@@ -57,7 +58,7 @@ class Space:
         known = _among(unit_rows(found.held, rarity * (places >= 0)), places, len(self.terms))
         vectors = known @ self.of_terms - (known.sum(axis=1) > 0)[:, None] * self.origin
         if catalogue.encodings is not None and self.of_encodings is not None:
-            encoded = catalogue.encodings.any(axis=1, keepdims=True)
+            encoded: Any = catalogue.encodings.any(axis=1, keepdims=True)
             vectors += catalogue.encodings @ self.of_encodings - encoded * self.encodings_origin
         others = _sketch(unit_rows(found.held, rarity), found.hashes, places < 0)
         return unit(vectors + UNLEARNED * others.toarray())

@@ -10,10 +10,10 @@ from propcache import cached_property
 
 from recsys.compute.arrays import Flags, Floats, Ints, starts_of
 from recsys.compute.kernels import inlined, kernel
+from recsys.compute.validation import check_array, check_sparse
 from recsys.dataset.interactions import Interactions
 from recsys.models.calibration import calibrate
 from recsys.models.contract import Indexed, Input
-from recsys.models.validation import check_array, check_sparse
 from recsys.search.shortlist import NO_ITEM, Excluded
 from recsys.search.sums import Rows, Sums, rows_of
 

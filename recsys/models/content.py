@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,11 +10,11 @@ from propcache import cached_property
 
 from recsys.compute.arrays import Flags, Floats, Ints, unit
 from recsys.compute.regression import dense_ridge
+from recsys.compute.validation import check_array, check_number, check_sparse, demand
 from recsys.content.space import DIMENSIONS, Space, learn_space
 from recsys.dataset.catalogue import Catalogue
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Input, Items, has_times
-from recsys.models.validation import check_array, check_number, check_sparse, demand
 from recsys.search.closeness import closest
 from recsys.search.dots import DotsAmong
 from recsys.settings.section import Section
@@ -118,8 +119,9 @@ def _to_taste(vectors: Floats, taste: Floats, ratings: Interactions) -> Floats:
 
 
 class Lately:
-    def fit(self, ratings: Interactions, start: Content) -> Content:
-        return replace(start, half_life=1)
+    def fit(self, ratings: Interactions, start: Any = None) -> Content:
+        content: Content = start
+        return replace(content, half_life=1)
 
 
 _content = partial(Input, reason="content", stores=(Content, Space))

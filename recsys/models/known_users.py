@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recsys.compute.arrays import Flags, Ints
+from recsys.compute.validation import check_array, check_ids
 from recsys.dataset.interactions import Interactions
-from recsys.models.validation import check_array, check_ids
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from propcache import cached_property
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from recsys.compute.arrays import Floats, starts_of
+from recsys.compute.validation import check_array, check_number
 from recsys.dataset.interactions import Interactions
 from recsys.dataset.kinds import CART, RATING, VIEW
 from recsys.models import als
 from recsys.models.contract import Indexed, Input, Values
-from recsys.models.validation import check_array, check_number
 from recsys.search.dots import Dots
 from recsys.settings.section import Section
 

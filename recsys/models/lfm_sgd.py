@@ -12,11 +12,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from recsys.compute.arrays import Flags, Floats, Ints, unit
 from recsys.compute.kernels import kernel
 from recsys.compute.simd import prefetch
+from recsys.compute.validation import check_array, check_number, demand
 from recsys.dataset.interactions import Interactions
 from recsys.errors import BadData
 from recsys.models.contract import Indexed, Input
 from recsys.models.known_users import KnownUsers
-from recsys.models.validation import check_array, check_number, demand
 from recsys.progress import steps
 from recsys.search.dots import Dots
 from recsys.settings.section import Section

@@ -11,9 +11,9 @@ from recsys.compute.arrays import Floats, Ints, starts_of
 from recsys.compute.blocks import entry_blocks, map_blocks
 from recsys.compute.kernels import kernel
 from recsys.compute.simd import prefetch
+from recsys.compute.validation import check_number, check_sparse
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Input, Items, has_times
-from recsys.models.validation import check_number, check_sparse
 from recsys.search.sums import Sums, closest_links
 
 # An item k steps later counts k^−0.7. People rate in sittings, so one k steps earlier counts half.

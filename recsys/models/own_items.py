@@ -10,11 +10,11 @@ from propcache import cached_property
 
 from recsys.compute.arrays import Floats, Ints, Seconds
 from recsys.compute.kernels import kernel
+from recsys.compute.validation import check_array, check_number
 from recsys.dataset.interactions import Interactions
 from recsys.dataset.kinds import CART, PURCHASE, RATING, VIEW
 from recsys.dataset.logs import Kinds
 from recsys.models.contract import Indexed, Input
-from recsys.models.validation import check_array, check_number
 from recsys.search.sums import Sums
 
 PAUSE = 3600  # seconds, after which the next event begins another visit

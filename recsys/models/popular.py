@@ -7,9 +7,9 @@ import numpy as np
 from propcache import cached_property
 
 from recsys.compute.arrays import Floats
+from recsys.compute.validation import check_array
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Input
-from recsys.models.validation import check_array
 from recsys.search.shared import Shared
 
 

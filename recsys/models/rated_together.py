@@ -10,9 +10,9 @@ from propcache import cached_property
 from recsys.compute.arrays import Floats
 from recsys.compute.blocks import map_blocks, row_blocks
 from recsys.compute.regression import regress
+from recsys.compute.validation import check_sparse
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Input
-from recsys.models.validation import check_sparse
 from recsys.search.sums import Sums
 
 MOST_ITEMS = 2000

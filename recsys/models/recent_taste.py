@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from recsys.compute.arrays import Floats
+from recsys.compute.validation import check_number, demand
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Input, has_times
 from recsys.models.lfm import Factors
-from recsys.models.validation import check_number, demand
 from recsys.search.dots import Dots
 
 

@@ -18,11 +18,11 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from recsys.compute.arrays import Flags, Floats, Ints, ranges, starts_of
 from recsys.compute.blocks import each_block, entry_blocks, row_blocks, thread_count
 from recsys.compute.cancellation import stop_if_cancelled
+from recsys.compute.validation import check_array, check_number, demand
 from recsys.dataset.interactions import Interactions
 from recsys.dataset.kinds import RATING
 from recsys.models.content import ByContent
 from recsys.models.contract import Indexed, Input, Items
-from recsys.models.validation import check_array, check_number, demand
 from recsys.search.closeness import Closeness
 from recsys.search.dots import Dots
 from recsys.search.shortlist import Excluded, Shortlist

@@ -15,11 +15,11 @@ from pydantic import Field, PositiveInt
 from recsys.compute.arrays import Flags, Floats, Ints, starts_of, unit
 from recsys.compute.kernels import kernel
 from recsys.compute.simd import prefetch
+from recsys.compute.validation import check_array, check_ids, check_number, check_sparse, demand
 from recsys.dataset.columns import ids_of, list_columns
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import Indexed, Input, Items
 from recsys.models.known_users import KnownUsers
-from recsys.models.validation import check_array, check_ids, check_number, check_sparse, demand
 from recsys.models.word2vec import SkipGram, Words, train_words
 from recsys.search.closeness import Closeness
 from recsys.search.neighbours import Neighbours

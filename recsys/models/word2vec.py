@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from recsys.compute.arrays import Floats
 from recsys.compute.blocks import thread_count
-from recsys.models.validation import check_array
+from recsys.compute.validation import check_array
 from recsys.progress import steps
 from recsys.settings.section import Section
 

@@ -44,8 +44,8 @@ class Vectors:
     @property
     def bias(self) -> Ints:
         """The dot product of two rows' numbers is that of their codes, less both biases."""
-        sums: Ints = self.codes.sum(axis=1, dtype=np.int32)
-        return ZERO * sums - ZERO**2 * self.codes.shape[1] // 2
+        sums = self.codes.sum(axis=1, dtype=np.int32)
+        return np.asarray(ZERO * sums - ZERO**2 * self.codes.shape[1] // 2)
 
     def numbers(self, rows: Ints | slice = slice(None)) -> Floats:
         return (self.codes[rows].astype(np.float32) - ZERO) * self.scale[rows, None]

@@ -8,11 +8,11 @@ import numpy as np
 from propcache import cached_property
 
 from recsys.compute.arrays import Floats
+from recsys.compute.validation import check_number, demand
 from recsys.models.content import Content
 from recsys.models.contract import Reranker, Scorer
 from recsys.models.popular import ItemScores
 from recsys.models.reasons import REASONS
-from recsys.models.validation import check_number, demand
 from recsys.ranking.groups import Groups
 from recsys.ranking.traits import TRAITS, Traits
 from recsys.search.closeness import Closeness

@@ -54,7 +54,7 @@ class Candidates:
         lists, named = Lists.of(best, "popular"), [each.input.reason for each in self.scorings]
         reasons = np.array([REASONS.index(reason) if reason else -1 for reason in named])
         usual, real = np.zeros_like(weights), self.items != NO_ITEM
-        for place in np.flatnonzero(reasons == REASONS.index("content")):
+        for place in np.flatnonzero(reasons == REASONS.index("content")).tolist():
             usual[:, place] = np.vecdot(self.features[place], real) / real.sum(axis=1).clip(1)
         main = _main_inputs(self.items, self.features, usual, weights, reasons, lists.items)
         for place, scoring in enumerate(self.scorings):
@@ -69,8 +69,8 @@ class Candidates:
 def feature_of(strengths: Floats, repels: bool, out: Floats | None = None) -> Floats:
     softened = strengths / np.float32(SOFTNESS)
     if repels:
-        return np.copysign(np.log(np.abs(softened) + 1), softened, out=out)
-    return np.log(softened + 1, out=out)
+        return np.asarray(np.copysign(np.log(np.abs(softened) + 1), softened, out=out))
+    return np.asarray(np.log(softened + 1, out=out))
 
 
 def weighed(weights: Floats, features: Floats) -> Floats:

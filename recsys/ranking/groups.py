@@ -9,8 +9,8 @@ import pyarrow as pa
 from propcache import cached_property
 
 from recsys.compute.arrays import Flags, Ints, ranges, starts_of
+from recsys.compute.validation import check_array, check_number
 from recsys.dataset.catalogue import Catalogue
-from recsys.models.validation import check_array, check_number
 from recsys.ranking.alike_titles import Keys, as_keys, hashed, title_keys
 from recsys.ranking.lists import Lists
 from recsys.ranking.spreading import PADDING, UNSEEN, WINDOW, spread

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys.compute.arrays import Doubles, Floats
+from recsys.compute.validation import check_array, demand
 from recsys.dataset.clock import Clock
 from recsys.dataset.influence import DAY
 from recsys.dataset.interactions import Interactions
-from recsys.models.validation import check_array, demand
 
 TRAITS = ("active", "follower", "fresh", "depth", "fresh-depth")
 ACTIVE_AGE = 0.25  # at which `active` is halved, for a user with one visit

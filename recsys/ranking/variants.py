@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from recsys.compute.arrays import Ints
+from recsys.compute.validation import check_number, demand
 from recsys.experiments.dealing import deal
-from recsys.models.validation import check_number, demand
 from recsys.ranking.blend import SERVED, Blend
 
 

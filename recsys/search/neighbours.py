@@ -24,7 +24,8 @@ class Neighbours:
         if device := gpu():
             found = _by_torch(self._dots.vectors, vectors, own, k, device)
         else:
-            themselves = starts_of(own >= 0), own[own >= 0], np.zeros(self._dots.width, bool)
+            starts = starts_of((own >= 0).astype(np.int32))
+            themselves = starts, own[own >= 0], np.zeros(self._dots.width, bool)
             found = self._dots.best(vectors, Excluded(*themselves), k)
         found.scores.clip(max=1, out=found.scores)
         return found

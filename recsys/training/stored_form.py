@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from recsys.compute.validation import demand
 from recsys.errors import BadModel
-from recsys.models.validation import demand
 
 STORABLE = "arrays of numbers, sparse matrices, id indexes, numbers, text and frozen dataclasses"
 PLAIN = type(None), bool, int, float, str

@@ -10,10 +10,10 @@ import pandas as pd
 from propcache import cached_property
 
 from recsys.compute.arrays import Flags
+from recsys.compute.validation import LARGEST, check_array, check_ids, check_number, demand
 from recsys.dataset.scale import Scale
 from recsys.errors import BadModel
 from recsys.models.contract import HoldsUsers
-from recsys.models.validation import LARGEST, check_array, check_ids, check_number, demand
 from recsys.pages.profiling import Profiler
 from recsys.ranking.blend import SERVED, Blend, FittedInput, ListSpec
 from recsys.ranking.groups import Groups

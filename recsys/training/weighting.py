@@ -116,7 +116,7 @@ def carried_over(learned: ListSpec | None, prior: ListSpec) -> ListSpec:
     weights, known = _weights(prior), dict(zip(learned.weights, _weights(learned).T, strict=True))
     for place, name in enumerate(prior.weights):
         weights[:, place] = known.get(name, weights[:, place])
-    used = weights.any(axis=0)
+    used = np.asarray(weights.any(axis=0))
     names = dict.fromkeys(compress(prior.weights, used), 0.0)
     return _with_weights(replace(prior, weights=names), weights[:, used])
 

@@ -99,9 +99,9 @@ def test_models_that_cannot_be_read_any_more_do_not_shelter_a_user(tiny, damaged
 def test_a_rating_that_arrives_just_before_the_read_brings_no_forgotten_user_back(
     trained, monkeypatch
 ):
-    def read_after_a_rating(store):
+    def read_after_a_rating(*given):
         trained.sql("INSERT INTO ratings VALUES (42, 999999, 5, NULL)")
-        return read_run_data(store)
+        return read_run_data(*given)
 
     trained.run("forget", 42)
     monkeypatch.setattr("recsys.pipelines.train.read_run_data", read_after_a_rating)

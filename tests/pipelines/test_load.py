@@ -49,7 +49,8 @@ def test_a_load_says_what_it_did_and_a_second_changes_nothing(site):
         "Scale, provisional while ratings are few: ratings go up to 5, and a like is 4 or more.",
     ]
     before = everything(site)
-    assert before[1] == [(10, "President, The (1995)", 1995), (200, "Untitled", None)]
+    films = [(10, "President, The (1995)", 1995), (200, "Untitled", None)]
+    assert before[1] == [(*film, *[None] * 5) for film in films]
     assert "Ratings: 0 added, 0 changed, 3 unchanged." in site.run("load", *files).stdout
     assert everything(site) == before
 

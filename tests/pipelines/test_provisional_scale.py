@@ -14,7 +14,7 @@ def likes(site):
 
 def likes_in_training(site):
     with open_store(site.settings()) as store:
-        ratings = read_run_data(store).ratings
+        ratings = read_run_data(store, {}).ratings
     users, items = ratings.likes.nonzero()
     return sorted(zip(ratings.users[users], ratings.items[items], strict=True))
 

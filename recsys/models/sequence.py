@@ -98,10 +98,12 @@ class Odds:
 
 @dataclass(frozen=True)
 class Network(Indexed):
+    """A trained transformer. An item's logit is its vector times a user's state, plus its bias."""
+
     item_vectors: Floats
     biases: Floats
-    weights: Mapping[str, Floats]
-    lessons: int = 0  # that it was taught
+    weights: Mapping[str, Floats]  # as in `_shapes`
+    lessons: int = 0  # how many its last fit took
 
     tag = "sequence/1"
 
@@ -256,7 +258,8 @@ def _worth(history: Interactions) -> Floats:
 def _lessons(
     ratings: Interactions, known: NDArray[np.intp], length: int, random: Generator
 ) -> Iterator[Callable[[], Lesson]]:
-    """Without end, and each yet to be made. Items are numbered by their place in `known`."""
+    """Pass after pass, without end. Each is a function that makes a lesson, so that the threads
+    share that work too. Items are numbered by their place in `known`."""
     numbers = np.full(len(ratings.items), -1, np.int32)
     numbers[known] = np.arange(len(known))
     chances = ratings.rating_counts[known] ** 0.75
@@ -307,7 +310,8 @@ def _cut(
 def _set_aside(
     ratings: Interactions, random: Generator
 ) -> tuple[Interactions, tuple[Interactions, Interactions] | None]:
-    """The ratings without some users' last few; and those users' histories, and last few."""
+    """The ratings to train on, and the cases for early stopping: some users' histories, and the
+    last few ratings that were cut from those. None if too few users have any to spare."""
     users = np.flatnonzero(ratings.sizes >= 3)
     users = np.sort(random.permutation(users)[: min(MOST_CASES, len(users) // 2)])
     if len(users) < 30:
@@ -330,7 +334,8 @@ def _log_rank(network: Network, history: Interactions, wanted: Interactions) -> 
         logits[past.matrix(np.ones(len(past)))[:, rivals].nonzero()] = -np.inf
         users = own.per_entry(np.arange(len(logits)))
         reached = np.vecdot(states[block][users], network.item_vectors[own.columns])
-        ranks.append((logits[users] > (reached + network.biases[own.columns])[:, None]).sum(axis=1))
+        beaten = logits[users] <= (reached + network.biases[own.columns])[:, None]
+        ranks.append((~beaten).sum(axis=1))  # so that a network of NaNs ranks last, and not first
     return float(np.average(np.log(np.concatenate(ranks) + 2), weights=_worth(wanted)))
 
 

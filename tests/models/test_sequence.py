@@ -143,6 +143,13 @@ def test_it_stops_early_on_noise(monkeypatch):
     assert Sequence(**SMALL, epochs=10**6).fit(interactions(rows)).lessons < 1000
 
 
+def test_a_network_that_has_diverged_is_not_taken_for_the_best(walked):
+    network, known = walked
+    _, cases = sequence._set_aside(known, np.random.default_rng(0))
+    diverged = replace(network, item_vectors=network.item_vectors * np.nan)
+    assert sequence._log_rank(diverged, *cases) > sequence._log_rank(network, *cases)
+
+
 def test_both_fits_together_keep_to_the_minutes(monkeypatch):
     """By a clock on which a step takes a second."""
     taken, step = [], transformer.Learner.step

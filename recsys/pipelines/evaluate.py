@@ -1,6 +1,5 @@
 """`evaluate`: models beside the baselines, on ratings that none of them has seen."""
 
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
@@ -18,7 +17,7 @@ from recsys.evaluation.judging import lists_for, scores_of
 from recsys.evaluation.metrics import Metric, measure, standard_error
 from recsys.models.contract import Model
 from recsys.pipelines.intake.given import as_interactions
-from recsys.progress import stage
+from recsys.progress import Timings, stage, watching
 from recsys.publish.run_data import read_run_data
 from recsys.ranking.blend import BLEND, SERVED, Blend, alone
 from recsys.settings import Settings
@@ -26,7 +25,7 @@ from recsys.training.choosing import Chosen, choose_inputs, configured
 from recsys.training.fitting import K, check_trainable, fit_blend
 
 MOST_USERS = 10_000
-LIKES_APART = 1_000_000  # that a model learns from which nobody has named
+LIKES_APART = 1_000_000  # the sample for a model that is compared although it was not named
 
 
 def evaluate(
@@ -36,6 +35,7 @@ def evaluate(
     split: Split | None = None,
     k: int = K,
     events: Rows | None = None,
+    items: Rows | None = None,
     settings: Settings | None = None,
 ) -> pd.DataFrame:
     """A row for each model, split and metric, as in `run_metrics`. Nothing is stored.
@@ -55,13 +55,13 @@ def evaluate(
     }
     with threads(settings.threads):
         stored = None
-        if ratings is None and events is None:
+        if ratings is None and events is None and items is None:
             with open_store(settings) as store:
                 known = read_run_data(store, inputs).ratings
                 if encoder_of(settings):
                     stored = store.read(lambda tx: tx.encodings.read())
         else:
-            known = as_interactions(ratings, settings, events=events)
+            known = as_interactions(ratings, settings, items, events)
         known = with_encodings(known.with_guests, settings, stored)
         check_trainable(known)
         metrics = _compare(known, inputs, apart, split, k, settings)
@@ -76,7 +76,8 @@ def _compare(
     k: int,
     settings: Settings,
 ) -> list[Metric]:
-    """The whole of training runs on the past, its own hold-out too. `apart` join no blend."""
+    """The whole of training runs on the past, its own hold-out too. The models in `apart` are
+    only compared, and join no blend."""
     held = hold_out(ratings.trusted(), split)
     cases = {
         moment: held.cases(moment, held.users(moment), MOST_USERS, 1, settings.repeats)
@@ -88,8 +89,9 @@ def _compare(
             + (" Try --split random." if held.split == "time" else "")
         )
     past = held.past if held.split == "time" else held.past.without_times()
-    without = {name: _timed(past, rest, settings) for name, rest in _without_slow(inputs, settings)}
-    blend, seconds = _timed(past, inputs, settings)
+    without = {name: _blend(past, rest, settings) for name, rest in _without_slow(inputs, settings)}
+    with watching(timings := Timings()):
+        blend = _blend(past, inputs, settings)
     past = past.pairs
     some = past.sample_users(LIKES_APART)
     others = {name: each.model.fit(some, None) for name, each in apart.items() if each.needs(some)}
@@ -104,19 +106,19 @@ def _compare(
             lists = lists_for(blend, own, names, k)
             for name, scorer in others.items():
                 lists |= lists_for(alone(name, scorer, blend.popular), own, [name], k)
-            for name, (rest, quicker) in without.items():
+            for name, rest in without.items():
                 lists[f"without {name}"] = items = lists_for(rest, own, [BLEND], k)[BLEND]
-                metrics += _worth(name, moment, lists[BLEND], items, own, seconds - quicker)
+                seconds = timings.seconds[f"Fitting {name}"]
+                metrics += _worth(name, moment, lists[BLEND], items, own, seconds)
             for name, items in lists.items():
                 metrics += measure(name, moment, items, own, past)
     return metrics
 
 
-def _timed(past: Interactions, inputs: Chosen, settings: Settings) -> tuple[Blend, float]:
-    """A blend whose served list is also named BLEND, and the seconds that it took to train."""
-    began = time.perf_counter()
+def _blend(past: Interactions, inputs: Chosen, settings: Settings) -> Blend:
+    """A trained blend, whose served list is also named BLEND."""
     blend = fit_blend(past, inputs, settings).blend
-    return blend.with_list(BLEND, blend.lists[SERVED]), time.perf_counter() - began
+    return blend.with_list(BLEND, blend.lists[SERVED])
 
 
 def _without_slow(inputs: Chosen, settings: Settings) -> Iterator[tuple[str, Chosen]]:
@@ -134,5 +136,5 @@ def _worth(
     gains, k = scores_of(items, cases) - scores_of(without, cases), items.shape[1]
     return [
         Metric(model, split, "gain", k, float(gains.mean()), standard_error(gains), len(cases)),
-        Metric(model, split, "seconds", k, max(seconds, 0), None, len(cases)),
+        Metric(model, split, "seconds", k, seconds, None, len(cases)),
     ]

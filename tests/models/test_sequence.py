@@ -225,6 +225,18 @@ def test_evaluate_says_what_it_adds_and_what_that_costs():
     assert value["sequence", "seconds"] > 0
 
 
+def test_evaluate_reads_the_items_that_it_is_given():
+    films, seen = pd.DataFrame({"movieId": range(ITEMS), "genres": "Drama"}), []
+
+    class Watched(Sequence):
+        def fit(self, ratings, start=None):
+            seen.extend(ratings.catalogue.category_names)
+            return super().fit(ratings, start)
+
+    recsys.evaluate(walks(60), {"it": Watched(**SMALL, epochs=1)}, items=films)
+    assert set(seen) == {"Drama"}
+
+
 @sqlite_only
 def test_evaluate_trains_it_only_where_it_is_named(trained):
     unnamed = trained.run("evaluate", "--set=user2vec.epochs=1").stdout

@@ -21,6 +21,7 @@ def forget(
         from recsys.pipelines.forget import erase
 
         erased = erase(job.settings(), users)
-        events = f" Events erased: {erased['events']:,}." if erased["events"] else ""
-        said = f"Forgotten: {', '.join(users)}. Ratings erased: {erased['ratings']:,}.{events}"
-        job.report({"users": users, **erased}, said)
+        counts = [f"{name.capitalize()} erased: {n:,}." for name, n in erased.items() if n]
+        job.report(
+            {"users": users, **erased}, " ".join([f"Forgotten: {', '.join(users)}.", *counts])
+        )

@@ -36,6 +36,6 @@ def _gauges(status: "Status | None") -> Iterator[tuple[str, str, dict[str, float
         yield "live_run_id", "The run that is served.", {"": live.run_id}
         yield "live_run_timestamp_seconds", "When the live run finished.", finished
         yield "live_run_age_seconds", "The age of the live run.", {"": status.age_seconds or 0}
-        yield "live_run_ratings", "Ratings that the live run trained on.", {"": live.ratings or 0}
+        yield "live_run_ratings", "Ratings and events trained on.", {"": live.ratings or 0}
         scores = {f'{{split="{split}"}}': value for split, value in live.ndcg().items()}
         yield "live_run_ndcg", "Held-out nDCG@10 of the served lists.", scores

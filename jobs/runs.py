@@ -22,7 +22,7 @@ def runs(job: Job, n: Count = 20) -> None:
             "started (UTC)": run.started_at,
             "seconds": run.finished_at
             and round((run.finished_at - run.started_at).total_seconds()),
-            "ratings": run.ratings,
+            run.counted: run.ratings,
             "model": run.served_model,
             "nDCG@10": "; ".join(_judged(run)),
             "error": run.error,

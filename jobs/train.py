@@ -41,7 +41,7 @@ def train(
 def summary(run: "Run") -> Iterator[str]:
     yield (
         f"Run {run.run_id} is live: {run.served_model} lists for {run.users:,} users,"
-        f" from {run.ratings:,} ratings or events of {run.items:,} items."
+        f" from {run.ratings:,} {run.counted} of {run.items:,} items."
     )
     if run.empty_share:
         yield f"{run.empty_share:.0%} of the lists are empty: {EMPTY}"
@@ -54,7 +54,7 @@ def summary(run: "Run") -> Iterator[str]:
             f" (popularity: {measured(popular)}){', too few to tell' * (users < FEW_USERS)}."
         )
     if not run.ndcg():
-        yield "There are too few ratings to check the lists on."
+        yield f"There are too few {run.counted} to check the lists on."
     overlap, commonest = (run.figure("published", name) for name in ("overlap", "commonest"))
     if overlap and run.empty_share < 1:
         yield (

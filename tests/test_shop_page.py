@@ -39,3 +39,7 @@ def test_the_page_leads_from_a_shops_tables_to_every_row_of_its_pages(site, monk
         recsys("refresh")
         assert for_you[0] not in shown(queries[0])
         assert for_you[0] in site.column("SELECT item_id FROM buy_again WHERE user_id = 7")
+
+    for command in (["status"], ["runs"], ["forget", "7"]):
+        said = recsys(*command).stdout.lower()
+        assert "events" in said and "rating" not in said

@@ -85,7 +85,7 @@ def _compare(
     }
     if not any(map(len, cases.values())) or not held.past.liked.any():
         raise BadData(
-            "Too few ratings to evaluate: no user has both earlier ratings and a held-out like."
+            "Too little to evaluate: no user has both a history and a held-out like or purchase."
             + (" Try --split random." if held.split == "time" else "")
         )
     past = held.past if held.split == "time" else held.past.without_times()

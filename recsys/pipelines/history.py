@@ -32,6 +32,7 @@ class Run:
     stages: dict[str, float] | None
     error: str | None
     metrics: list[dict[str, Any]]
+    counted: str  # the site's word for what `ratings` counts, such as "events"
 
     def ndcg(self, model: str | None = None) -> dict[str, float]:
         """nDCG@10 for each split, of the served model unless another is named."""
@@ -67,8 +68,13 @@ class Status:
 
 def runs(settings: Settings, n: int = 20) -> list[Run]:
     """The newest first."""
+
+    def read(tx: Transaction) -> list[Run]:
+        counted = _counted(tx)
+        return [describe(tx, run.run_id, counted) for run in tx.runs.latest(n)]
+
     with open_store(settings) as store:
-        return store.read(lambda tx: [describe(tx, run.run_id) for run in tx.runs.latest(n)])
+        return store.read(read)
 
 
 def rollback(settings: Settings, run_id: int | None = None) -> Run:
@@ -109,16 +115,21 @@ def _status(tx: Transaction, max_age: timedelta | None) -> Status:
     return Status(health, described, age.total_seconds(), failure, waiting, *more)
 
 
-def describe(tx: Transaction, run_id: int) -> Run:
+def describe(tx: Transaction, run_id: int, counted: str | None = None) -> Run:
     record = tx.runs.find(run_id)._asdict()
     if record["status"] == "running" and not tx.runs.is_training():
         record |= {"status": "failed", "error": LOST}
     record["is_live"] = tx.state.live_run_id() == run_id
     record["is_kept"] = record["kept"] and record["status"] == "published"
     record["metrics"] = tx.runs.metrics_of(run_id)
+    record["counted"] = counted or _counted(tx)
     for time in ("started_at", "finished_at"):
         record[time] = record[time] and record[time].astimezone(UTC)
     return Run(**{field.name: record[field.name] for field in fields(Run)})
+
+
+def _counted(tx: Transaction) -> str:
+    return str(tx.dashboard.read("nouns")[0]["history"])
 
 
 def _previous(tx: Transaction) -> int:

@@ -80,7 +80,5 @@ def _refresh_live_run(lease: Lease) -> Refreshed:
 def _live_run(tx: Transaction) -> tuple[int, bool]:
     """The live run's id, and whether anything has changed that it has not seen."""
     run = tx.runs.live()
-    waiting = tx.changes.count_waiting(run.batch_seen)
-    return run.run_id, waiting > 0 or tx.arrivals.any_since(run.batch_seen) or tx.blocking.has_news(
-        run
-    )
+    behind = tx.changes.count_waiting(run.batch_seen) > 0 or tx.arrivals.any_since(run.batch_seen)
+    return run.run_id, behind or tx.blocking.has_news(run)

@@ -39,7 +39,7 @@ def items_from(cells: Cells, settings: FileSettings) -> pa.Table:
         "description": _descriptions(cells),
         "brand": _names(cells, "brand"),
         "price": read_prices(cells, settings) if "price" in found else [],
-        "group_id": _names(cells, "group_id", none=("0", "0.0")),  # as shops write "no parent"
+        "group_id": _groups(cells),
         "added_at": read_times(cells, settings, "added_at") if "added_at" in found else [],
     }
     columns = {
@@ -69,7 +69,15 @@ def _passages(cells: Cells, role: str) -> list[str | None]:
     ]
 
 
-def _names(cells: Cells, role: str, none: tuple[str, ...] = ()) -> list[str | None]:
+def _groups(cells: Cells) -> list[str | None]:
+    """A column of numbers with gaps is often exported as 7.0, and shops write "no parent" as 0."""
+    names = _names(cells, "group_id")
+    if all(re.fullmatch(r"\d+\.0+", name) for name in names if name):
+        names = [name and name.partition(".")[0] for name in names]
+    return [None if name == "0" else name for name in names]
+
+
+def _names(cells: Cells, role: str) -> list[str | None]:
     """Of a list, such as a book's authors, the first."""
     if role not in cells.headers:
         return []
@@ -81,7 +89,7 @@ def _names(cells: Cells, role: str, none: tuple[str, ...] = ()) -> list[str | No
         if name and len(name) > MAX_ID_LENGTH:
             advice = f'Correct it, or ignore it with files.{role.removesuffix("_id")}_column="".'
             raise cells.refusal(role, row, f"has over {MAX_ID_LENGTH} characters. {advice}")
-    return [None if name is None or name.lower() in (*NO_VALUE, *none) else name for name in names]
+    return [None if name is None or name.lower() in NO_VALUE else name for name in names]
 
 
 def _holds_lists(column: pa.ChunkedArray) -> bool:

@@ -56,7 +56,7 @@ def test_every_edition_reads_alike_from_a_folder_and_a_zip(tmp_path, edition):
 def test_tags_become_the_description_with_the_commonest_first(
     tmp_path, edition, name, header, mark
 ):
-    rows = [(7, 20, "aliens"), (7, 20, "Time travel"), (8, 20, "time travel "), (8, 99, "lost")]
+    rows = [(7, 20, "aliens"), (7, 20, "Time travel"), (8, 20.0, "time travel "), (8, 99, "lost")]
     tags = header + "".join(mark.join(map(str, [*row, 1139045764])) + "\n" for row in rows)
     folder = written(tmp_path / "ml", EDITIONS[edition] | {name: tags.encode()})
     items = read_movielens(folder, FileSettings())[1].rows

@@ -158,6 +158,11 @@ def test_a_single_category_may_hold_a_comma(items_of):
     assert split["categories"].to_pylist() == [["Home", "Garden"]]
 
 
+def test_a_group_that_went_through_floats_is_the_same_group(items_of):
+    items = items_of("id,title,parent_id\n1,Up,7.0\n2,Down,\n3,Left,0.0\n")
+    assert items["group_id"].to_pylist() == ["7", None, None]
+
+
 def test_accents_and_spaces_have_one_spelling(items_of):
     items = items_of("id,title\n1,Ame\u0301lie\xa0(2001)\0\n")
     assert items["title"].to_pylist() == ["Amélie (2001)"]

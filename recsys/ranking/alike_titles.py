@@ -1,11 +1,12 @@
 """Which titles are near-identical: variants of a product, and parts of a series.
 
 A stem is a run of words at the start of a title, or at the end of its main part. Titles are
-alike if they share a stem that makes up much of them. Stems are compared by hash, so the time
-is linear in the number of words.
+alike if they share a stem that makes up much of them, or any stem and a price. Stems are compared
+by hash, so the time is linear in the number of words.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,14 +22,17 @@ Hashes = NDArray[np.uint64]
 LONGEST = 120  # characters that are read
 SUBTITLE = 0.25  # what a word counts after a colon or a dash
 LEAST_SHARE = 1 / 3  # of its title, for an item to join a stem
-# The mean share of their titles that a stem needs: one of MANY titles, one of few, and an ending.
+# The mean share of their titles that a stem needs: of MANY titles, of few, and a weak ending.
 SHARE_OF_MANY, SHARE_OF_FEW, SHARE_OF_ENDING = 0.45, 0.6, 0.65
 MANY = 5
+# MANY titles need no such share if this many have one price, unless that many of all items have it.
+AT_ONE_PRICE, USUAL_PRICE = 0.7, 0.1
 # More that differ by a number, or share only one word, are a kind of item: "Lamp 1" to "Lamp 900".
 LONGEST_SERIES, SERIES_SHARE = 12, 0.01
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _BRACKETS = r"\([^()]*\)|\[[^\[\]]*\]|【[^【】]*】"
+_EDITION = r" \pL+ edition\b"
 _BREAK = r":\s|\s[-–—|]+\s"
 _NUMBER = r"^(\pN+|[ivx]{1,4})$"
 # Common words that say nothing of an item. In other languages, such words count as any do.
@@ -61,48 +65,59 @@ def as_keys(hashes: Hashes) -> Keys:
     return (hashes >> np.uint64(1)).astype(np.int64) | 1
 
 
-def title_keys(titles: pd.Series, brands: pd.Series, known: Keys) -> Keys:
+def title_keys(titles: pd.Series, brands: pd.Series, prices: pd.Series, known: Keys) -> Keys:
     """The stem of each title's group. One of the `known` comes first, and then the commonest."""
     words, numbered = _title_words(titles, brands)
-    count, rows = len(titles), words.rows
-    length = np.bincount(rows, words.weights * np.where(words.main, 1, SUBTITLE), count)
-    found = np.zeros(count, np.int64)
-    for backwards in (False, True):
-        taken = np.flatnonzero(words.main & (found[rows] == 0))[:: -1 if backwards else 1]
-        own = rows[taken]
-        keys, size, last = _stems(own, words.hashes[taken], words.weights[taken])
-        keys ^= 2 * backwards
-        share = size / np.maximum(length[own], 1e-9)
-        # A single word is a stem only where it is the whole of the main part.
-        usable = (size >= 1.99) | (last & (size > 0) & (not backwards))
-        own, keys, size, share = own[usable], keys[usable], size[usable], share[usable]
+    count = len(titles)
+    length = np.bincount(words.rows, words.weights * np.where(words.main, 1, SUBTITLE), count)
+    ends = (_stems(words, backwards, prices.notna().to_numpy()) for backwards in (False, True))
+    own, keys, size, ending, lone = map(np.concatenate, zip(*ends, strict=True))
+    share = size / np.maximum(length[own], 1e-9)
 
-        codes, distinct = pd.factorize(keys)
-        holders = np.bincount(codes)
-        mean_share = np.bincount(codes, share) / holders
-        needed = np.where(holders >= MANY, SHARE_OF_MANY, SHARE_OF_FEW)
-        good = (holders > 1) & (mean_share >= (SHARE_OF_ENDING if backwards else needed))
-        counted = np.bincount(codes, (numbered[own] & (share > 0.99)) | (size < 1.99)) > holders / 2
-        good &= ~counted | (holders <= max(LONGEST_SERIES, SERIES_SHARE * count))
-        merit = np.where(pd.Index(distinct).isin(known), count + holders, holders * good)[codes]
-        merit[share < (SHARE_OF_MANY if backwards else LEAST_SHARE)] = 0
-        best = np.zeros(count, np.int64)
-        np.maximum.at(best, own, merit)
-        # Of equally common stems the shortest is taken, which a later title is likeliest to share.
-        chosen = np.flatnonzero((merit > 0) & (merit == best[own]))
-        chosen = chosen[np.diff(own[chosen], prepend=-1) != 0]
-        found[own[chosen]] = keys[chosen]
+    codes, distinct = pd.factorize(keys)
+    holders = np.bincount(codes)
+    few = np.where(np.bincount(codes, ending) > 0, SHARE_OF_ENDING, SHARE_OF_FEW)
+    sized = np.bincount(codes, ending & numbered[own]) > holders / 2  # such as "Spray 3 oz"
+    needed = np.where((holders >= MANY) & ~sized, SHARE_OF_MANY, few)
+    good = (holders > 1) & (np.bincount(codes, share * ~lone) / holders >= needed)
+    variants = (holders >= MANY) & _priced_alike(codes, own, prices)
+    good |= variants
+    counted = np.bincount(codes, (numbered[own] & (share > 0.99)) | (size < 1.99)) > holders / 2
+    good &= ~counted | (holders <= max(LONGEST_SERIES, SERIES_SHARE * count))
+    merit = np.where(pd.Index(distinct).isin(known), count + holders, holders * good)[codes]
+    merit[(share < LEAST_SHARE) & ~lone & ~variants[codes]] = 0
+    best, found = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    np.maximum.at(best, own, merit)
+    # Of equally common stems the shortest is taken, which a later title is likeliest to share.
+    chosen = np.flatnonzero((merit > 0) & (merit == best[own]))
+    rows, firsts = np.unique(own[chosen], return_index=True)
+    found[rows] = keys[chosen[firsts]]
     return found
 
 
-def _stems(rows: NDArray[np.intp], hashes: Hashes, weights: Doubles) -> tuple[Keys, Doubles, Flags]:
-    """For each word: the key and the weight of its row up to there, and whether it is the last."""
-    is_first = np.diff(rows, prepend=-1) != 0
+def _stems(words: _Words, backwards: bool, priced: Flags) -> tuple[NDArray[Any], ...]:
+    """Those at one end of the titles, shortest first: each one's row, key and weight, whether it
+    is an ending, and whether it is a lone word of a longer title."""
+    taken = np.flatnonzero(words.main)[:: -1 if backwards else 1]
+    rows, hashes, weights = words.rows[taken], words.hashes[taken], words.weights[taken]
+    is_first, is_last = np.diff(rows, prepend=-1) != 0, np.diff(rows, append=-1) != 0
     first = np.flatnonzero(is_first)[np.cumsum(is_first) - 1]
-    placed = hashes * (2 * (np.arange(len(rows)) - first) + 1).astype(np.uint64)
-    sums, sizes = np.cumsum(placed), np.cumsum(weights)
-    keys = as_keys(sums - sums[first] + placed[first])
-    return keys, sizes - sizes[first] + weights[first], np.diff(rows, append=-1) != 0
+    sums, sizes = np.cumsum(hashes), np.cumsum(weights)
+    keys = as_keys(sums - sums[first] + hashes[first])  # the same at either end
+    size = sizes - sizes[first] + weights[first]
+    lone = is_first & ~is_last & (weights == 1) & priced[rows]
+    keys[lone] ^= 2  # "Rocky Road" is not of the series "Rocky"
+    usable = np.where(is_last, (size > 0) & (not backwards), (size >= 1.99) | lone)
+    return tuple(part[usable] for part in (rows, keys, size, np.full(len(rows), backwards), lone))
+
+
+def _priced_alike(stems: NDArray[np.intp], rows: NDArray[np.intp], prices: pd.Series) -> Flags:
+    """For each stem, by its number: whether most of the rows that have it share a telling price."""
+    codes = pd.factorize(prices)[0] + 1  # 0 for none
+    telling = (codes > 0) & (np.bincount(codes)[codes] <= USUAL_PRICE * len(prices))
+    pairs = pd.factorize(stems * (len(prices) + 1) + codes[rows])[0]
+    agreed = np.bincount(pairs)[pairs] > AT_ONE_PRICE * np.bincount(stems)[stems]
+    return np.bincount(stems, agreed & telling[rows]) > 0
 
 
 def _title_words(titles: pd.Series, brands: pd.Series) -> tuple[_Words, Flags]:
@@ -140,6 +155,7 @@ def _tokens(texts: pd.Series) -> tuple[NDArray[np.intp], pa.DictionaryArray]:
     for pattern, replacement in (
         (_BRACKETS, " "),
         (r"['\x{2019}]", ""),
+        (_EDITION, " "),
         (_BREAK, " \x1f "),
         (r"[^\pL\pM\pN\x1f ]+", " "),
         (rf"([{_UNSPACED}]\pM*)", r" \1 "),

@@ -43,7 +43,9 @@ class Groups:
         given = catalogue.group_ids.notna().to_numpy()
         keys, loose = np.zeros(len(catalogue), np.int64), catalogue.titled & ~given
         keys[given] = as_keys(hashed(pa.array(catalogue.group_ids[given].tolist(), pa.string())))
-        keys[loose] = title_keys(catalogue.titles[loose], catalogue.brands[loose], self.keys)
+        details = catalogue.titles, catalogue.brands, catalogue.prices
+        titles, brands, prices = (column[loose] for column in details)
+        keys[loose] = title_keys(titles, brands, prices, self.keys)
         return keys
 
     def limited_to(self, most: int | None) -> "Groups":

@@ -39,6 +39,10 @@ def groups_of(titles, **columns):
     [
         [f"LUNCH BAG {pattern.upper()}" for pattern in PATTERNS.split(",")],
         [f"{colour} Regency Teacup and Saucer" for colour in ("Pink", "Green", "Roses")],
+        [
+            *(f"{pattern} Hot Water Bottle" for pattern in ("Scottie Dog", "Old Rose", "Grey Owl")),
+            *(f"Hot Water Bottle {pattern}" for pattern in ("Keep Calm", "Tea and Sympathy")),
+        ],
         ["Rocky (1976)", "Rocky II (1979)", "Rocky 5"],
         ["Godfather, The (1972)", "The Godfather: Part II", "Godfather: Part III, The (1990)"],
         ["Halo 3 - Xbox 360", "Halo: Reach - Xbox 360", "Halo [Download]"],
@@ -60,6 +64,11 @@ def test_near_identical_titles_are_a_group(alike):
         ["The Last Samurai", "The Last Emperor", "The Last Waltz"],
         ["The Man Who Knew Too Much", "The Man Who Would Be King", "The Man Who Fell to Earth"],
         ["Doom - Xbox 360", "Fable - Xbox 360", "Portal - Xbox 360"],
+        [f"{game} Gold Edition" for game in ("Tropico", "Gothic", "Shogun", "Anno", "Myst")],
+        [
+            f"{food} Dry 12 oz"
+            for food in ("Egg Pasta", "Red Beans", "Oat Milk", "A1 Mix", "Pea Soup")
+        ],
         ["28 Days", "13 Days", "127 Days"],
         [f"Horror Film {number}" for number in range(40)],
         [None, "", "  ", "!!!", "???", "(1999)", "(2001)"],
@@ -73,6 +82,16 @@ def test_titles_that_only_share_a_phrase_are_not(titles):
 def test_a_brand_in_the_title_makes_no_group():
     titles = [f"Larder Lane {good}" for good in ("Oats", "Milk", "Honey", "Rice", "Flour")]
     assert groups_of(titles, brand="Larder Lane") == []
+
+
+@pytest.mark.parametrize(
+    "prices, other_price, grouped",
+    [([8] * 10, 3, True), (range(10, 20), 3, False), ([8] * 10, 8, False), ([None] * 10, 3, False)],
+)
+def test_one_word_makes_a_group_with_a_price_of_its_own(prices, other_price, grouped):
+    titles = [*(f"Doormat {pattern}" for pattern in PATTERNS.split(",")), *map(hex, range(100))]
+    found = groups_of(titles, price=[*prices, *[other_price] * 100])
+    assert found == [list(range(10))] * grouped
 
 
 def test_a_group_id_outranks_the_title():

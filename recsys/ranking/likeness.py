@@ -12,7 +12,7 @@ from recsys.search.shortlist import Excluded, Shortlist
 
 FEWEST_LIKES = 3  # with fewer, an item's direction is chance
 WELL_KNOWN = 15  # likes, from which taste alone finds an item's neighbours
-MOST_PAIRS = 10**10  # for an exact search
+MOST_PAIRS = 10**10  # for an exact search; a tenth of that with content, whose vectors are longer
 DOUBT = 5  # a neighbour's cosine by taste is multiplied by likes / (likes + DOUBT)
 UNTRIED = 0.8  # and its cosine by content by at least this
 
@@ -34,7 +34,7 @@ class Likeness:
         self._items, self._mixed = items, share[:, 0] < 1
         plain, mixed = (wanted[self._mixed[wanted] == flag] for flag in (False, True))
         self._searches = {
-            flag: _search(items[:, :width], self._queries[rows, :width], n)
+            flag: _search(items[:, :width], self._queries[rows, :width], n, flag)
             for flag, rows, width in ((False, plain, self._width), (True, mixed, None))
             if len(rows)
         }
@@ -56,8 +56,8 @@ class Likeness:
         return lists
 
 
-def _search(items: Floats, queries: Floats, n: int) -> Dots | Cells:
+def _search(items: Floats, queries: Floats, n: int, mixed: bool) -> Dots | Cells:
     exact, asking = Dots(items), queries[queries.any(axis=1)]
-    if len(asking) * int(items.any(axis=1).sum()) > MOST_PAIRS:
+    if len(asking) * int(items.any(axis=1).sum()) > MOST_PAIRS / (10 if mixed else 1):
         return Cells(exact, asking, n)
     return exact

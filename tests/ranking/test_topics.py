@@ -14,11 +14,12 @@ NOTHING = {"title": None}
 
 
 def labels(*topics):
-    """Each topic is six items with the same details."""
-    rows = pd.DataFrame([own for own in topics for _ in range(6)]).reset_index(names="item_id")
+    """Each topic is a list of items' details, most liked first, or those of six equal items."""
+    topics = [own if isinstance(own, list) else [own] * 6 for own in topics]
+    rows = pd.DataFrame([item for own in topics for item in own]).reset_index(names="item_id")
     pairs = rows.reindex(columns=["item_id", "category"]).dropna()
     catalogue = Catalogue.of(pd.RangeIndex(len(rows)), rows, pairs)
-    members = list(np.arange(len(rows), dtype=np.int32).reshape(-1, 6))
+    members = np.split(np.arange(len(rows)), np.cumsum([len(own) for own in topics[:-1]]))
     return topic_labels(members, np.full(len(rows), 5, np.int32), catalogue)
 
 
@@ -31,12 +32,27 @@ def labels(*topics):
         ({"description": "time travel"}, "Time Travel"),
         ({"title": "SET OF 3 LUNCH BAGS"}, "Lunch Bags"),
         ({"title": "保温杯"}, "保温杯"),
+        ({"title": "不锈钢保温杯"}, "不锈钢保温杯"),
+        ({"title": "赤いランチバッグ"}, "ランチバッグ"),
+        ({"title": "Red"}, "Like Red"),
         (NOTHING, "Topic 1"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
 def test_a_label_names_what_sets_a_topic_apart(details, label):
     assert labels(details, NOTHING, NOTHING)[0] == label
+
+
+def test_a_label_agrees_with_the_best_known_titles():
+    comedies = [{"category": "Comedy", "year": year} for year in [1994] * 4 + [1965, 1975] * 20]
+    assert labels(comedies, NOTHING, NOTHING)[0] == "Comedy"
+    mugs = [{"title": title} for title in ["Rug", "Lamp", "Vase", "Desk", *["Mug"] * 9]]
+    assert labels(mugs, NOTHING, NOTHING)[0] == "Mug & More"
+
+
+def test_a_word_gives_way_to_the_phrases_that_it_is_in():
+    bags = [{"title": f"{kind} Bag"} for kind in ("Lunch", "Jumbo") * 4]
+    assert labels(bags, NOTHING, NOTHING)[0] == "Lunch Bag & Jumbo Bag"
 
 
 def test_what_every_topic_has_is_in_no_label():

@@ -13,9 +13,10 @@ install: $(VENV)/installed
 demo: $(VENV)/installed
 	$(BIN)/recsys demo
 
+# Three processes keep two cores busy, since many tests wait for a server or a lock.
 test: $(VENV)/installed-dev
 	sh tests/install_postgres.sh
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 # The same tests, with each dependency at the lower bound that pyproject.toml gives it.
 test-oldest:

@@ -15,6 +15,7 @@ from contextlib import ExitStack, closing
 from itertools import product
 from pathlib import Path
 
+from benchmarks import shop
 from benchmarks.timing import apart, timed
 from tests.scratch_postgres import scratch_postgres
 
@@ -165,25 +166,32 @@ def library(folder, user, item):
     return figures
 
 
+PARTS = {"ratings": (library, commands), "events": (shop.library, shop.commands)}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", nargs="*", default=["100k", "2m", "20m"])
     parser.add_argument("--ids", nargs="*", default=list(SPELLINGS), choices=SPELLINGS)
     parser.add_argument("--databases", nargs="*", default=["postgres", "sqlite", "none"])
+    parser.add_argument("--data", nargs="*", default=list(PARTS), choices=PARTS)
     parser.add_argument("--skip", nargs="*", default=[], help="commands to leave out")
     options, table = parser.parse_args(), {}
     for shape, ids in product(options.shapes, options.ids):
         with ExitStack() as stack:
             folder, spell = Path(stack.enter_context(tempfile.TemporaryDirectory())), SPELLINGS[ids]
             apart(write, shape, ids, folder)
-            for database in options.databases:
+            if "events" in options.data:
+                apart(shop.write, folder)
+            for data, database in product(options.data, options.databases):
+                of_python, of_commands = PARTS[data]
                 if database == "none":
-                    figures = apart(library, folder, spell(42), spell(1))
+                    figures = apart(of_python, folder, spell(42), spell(1))
                 else:
-                    url = f"sqlite:///{folder}/recsys.db"
+                    url = f"sqlite:///{folder}/{data}.db"
                     if database == "postgres":
                         url = stack.enter_context(scratch_postgres()).url()
-                    figures = commands(url, folder, spell, options.skip)
+                    figures = of_commands(url, folder, spell, options.skip)
                 for name, figure in figures:
                     print(f"{shape}, {ids}, {database}: {name}: {figure}", file=sys.stderr)
                     table.setdefault(name, {})[f"{shape}, {ids}, {database}"] = figure

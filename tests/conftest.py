@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # each full collection goes through the libraries' million objects
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -10,14 +10,17 @@ from pathlib import Path
 
 import psycopg
 import pytest
+import typer.testing
 from recsys.jobs.main import app
-from typer.testing import CliRunner
 
 from recsys import Settings
 from recsys.data.sample import make_sample
 
 RECSYS = Path(sys.executable).with_name("recsys")
 QUICK = ("--set=user2vec.epochs=2", "--set=user2vec.window=5", "--set=user2vec.dimensions=16")
+
+# Typer would build all commands again for each call.
+typer.testing._get_command = cache(typer.testing._get_command)
 
 postgres_only = pytest.mark.parametrize("kind", ["postgres"])
 sqlite_only = pytest.mark.parametrize("kind", ["sqlite"])
@@ -31,7 +34,7 @@ def sample(users=150):
 
 def recsys(*arguments, code=0):
     """Run a command in this process; the result has `stdout` and `stderr`."""
-    result = CliRunner().invoke(app, [str(word) for word in arguments], catch_exceptions=False)
+    result = typer.testing.CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result
 

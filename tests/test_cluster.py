@@ -10,7 +10,8 @@ from tests.sites import postgres_only, sqlite_only
 
 LISTS = "SELECT user_id, item_id FROM model_recommendations WHERE model = 'lfm'"
 SERVED = "SELECT user_id, item_id, reason FROM recommendations"
-FIXED = "--set=lfm.weight=3", "--set=lfm.penalty=5", "--force", "--threads=1"
+LFM = "--set=lfm.weight=3", "--set=lfm.penalty=5", "--set=lfm.sweeps=4"
+FIXED = *LFM, "--force", "--threads=1"
 
 
 @postgres_only

@@ -38,7 +38,7 @@ def threads(limit: int | None = None) -> Iterator[None]:
 
     token = _count.set(min(limit or sys.maxsize, thread_count()))
     torch = sys.modules.get("torch")
-    callers_count = torch.get_num_threads() if torch else None
+    callers_count = torch.get_num_threads() if torch else cpu_count()
     arrows_count = pa.cpu_count()
     try:
         pa.set_cpu_count(thread_count())
@@ -47,7 +47,7 @@ def threads(limit: int | None = None) -> Iterator[None]:
     finally:
         _count.reset(token)
         pa.set_cpu_count(arrows_count)
-        if torch:
+        if torch := sys.modules.get("torch"):  # the work may have imported it
             torch.set_num_threads(callers_count)
 
 

@@ -24,13 +24,16 @@ def compare(model, user, random):
     given = random.choice(ratings.items, GIVEN, replace=False, p=odds / odds.sum())
     theirs = model.recommend([user], GIVEN, among=given).item_id
     ours = model.rank_items(user, theirs.sort_values()).item_id
-    categories = ratings.catalogue.categories
+    figures = {
+        "rank_items, Spearman": np.corrcoef(np.argsort(ours), np.argsort(theirs))[0, 1],
+        "rank_items, top 10": overlap(ours, theirs),
+    }
+    if not (categories := ratings.catalogue.categories).nnz:
+        return figures
     category = random.choice(categories.indices)
     members = ratings.items[categories[:, [category]].nonzero()[0]]
     best = model.recommend([user], category=ratings.catalogue.category_names[category]).item_id
-    return {
-        "rank_items, Spearman": np.corrcoef(np.argsort(ours), np.argsort(theirs))[0, 1],
-        "rank_items, top 10": overlap(ours, theirs),
+    return figures | {
         "category, top 10": overlap(best, model.recommend([user], among=members).item_id),
     }
 

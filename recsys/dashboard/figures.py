@@ -65,7 +65,7 @@ def mixes(
 def kinds_of(ratings: Interactions) -> Iterator[Mix]:
     """The rows of each kind, those of guests too."""
     counts = np.zeros(RATING + 1, np.int64)
-    for log in [ratings] if ratings.guests is None else [ratings, ratings.guests]:
+    for log in ratings.and_guests:
         if log.kinds is None:
             counts[RATING] += len(log)
         else:

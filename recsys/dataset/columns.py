@@ -35,6 +35,12 @@ def list_columns(
     return {name: pa.ListArray.from_arrays(starts, entries(v)) for name, v in values.items()}
 
 
+def blob_column(rows: NDArray[Any]) -> pa.Array:
+    """The bytes of each row of a matrix."""
+    data, kind = pa.py_buffer(np.ascontiguousarray(rows)), pa.binary(rows.shape[1] * rows.itemsize)
+    return pa.Array.from_buffers(kind, len(rows), [None, data]).cast(pa.binary())
+
+
 def vector_column(vectors: Floats) -> pa.Array:
     if not np.isfinite(vectors).all():
         raise BadModel("A model gave a vector that holds NaN or ∞.")

@@ -63,6 +63,11 @@ class Interactions:
         return self if self.events is None else self.events
 
     @property
+    def and_guests(self) -> list["Interactions"]:
+        """Itself, and the guests' log if there is one."""
+        return [self] if self.guests is None else [self, self.guests]
+
+    @property
     def pairs(self) -> "Interactions":
         return self if self.sessions is None else self._pairs
 

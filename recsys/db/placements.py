@@ -1,6 +1,6 @@
 """What items that a run never trained on need of its stored results, and change in them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -73,18 +73,7 @@ class Placements(Verbs):
     def lists_of(self, run: Record, users: Sequence[Any]) -> dict[Any, list[Any]]:
         """The items of these users' served lists, as stored."""
         c = self.tables.run_lists.c
-        own = *self._served(run), self.db.among(c.user_id, users)
-        if self.db.arrays:
-            return dict(
-                self._rows(sa.select(*map(self._plain, c["user_id", "item_id"])).where(*own))
-            )
-        lists = defaultdict[Any, list[Any]](list)
-        entries = (
-            sa.select(c.user_id, c.item_id).where(*own).order_by(*c["user_id", "fresh", "position"])
-        )
-        for user, item in self.db.fetch(self.sql, entries):
-            lists[user].append(item)
-        return lists
+        return self.tx.results.listed(*self._served(run), self.db.among(c.user_id, users))
 
     def give_place(
         self, run: Record, position: int, users: Sequence[Any], items: Sequence[Any]
@@ -111,12 +100,6 @@ class Placements(Verbs):
     def _served(self, run: Record) -> list[sa.ColumnElement[bool]]:
         c = self.tables.run_lists.c
         return [c.run_id == run.run_id, c.model == run.served_model, ~c.replaced]
-
-    def _plain(self, ids: sa.Column[Any]) -> sa.ColumnElement[Any]:
-        """As the driver should hand them over: a uuid as text."""
-        if not isinstance(getattr(ids.type, "item_type", ids.type), sa.Uuid):
-            return ids
-        return ids.cast(sa.ARRAY(sa.Text) if isinstance(ids.type, sa.ARRAY) else sa.Text)
 
     def _rows(self, query: sa.Select[*tuple[Any, ...]]) -> list[Any]:
         return list(self.db.fetch(self.sql, query).fetchall())

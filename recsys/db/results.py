@@ -44,6 +44,18 @@ class Results(Verbs):
         theirs = self.db.among(table.c[column], keys)
         self.sql.execute(table.delete().where(table.c.run_id == run_id, theirs))
 
+    def listed(self, *where: sa.ColumnElement[bool], n: int = 2**30) -> dict[Any, list[Any]]:
+        """By user, the first `n` items of these rows of `run_lists`. A user has one such list."""
+        c, lists = self.tables.run_lists.c, dict[Any, list[Any]]()
+        if self.db.arrays:
+            rows = sa.select(self._plain(c.user_id), self._plain(c.item_id[1:n])).where(*where)
+            return dict(self.db.fetch(self.sql, rows).fetchall())
+        entries = sa.select(c.user_id, c.item_id).where(*where, c.position <= n)
+        in_order = entries.order_by(*c["user_id", "fresh", "position"])
+        for user, item in self.db.fetch(self.sql, in_order):
+            lists.setdefault(user, []).append(item)
+        return lists
+
     def name_reasons(self) -> None:
         """Tell the views the name for each code that a list may hold."""
         named = [{"code": code, "name": name} for code, name in enumerate(reasons.REASONS)]

@@ -22,18 +22,7 @@ class Summaries(Verbs):
         """The top `n` that `train` gave these users, whatever was refreshed or filtered since."""
         c, n = self.tables.run_lists.c, min(n, run.settings["top_n"])
         theirs = c.run_id == run.run_id, self.db.among(c.user_id, users)
-        own = *theirs, c.model == run.served_model, ~c.fresh
-        if self.db.arrays:
-            user = c.user_id.cast(sa.Text) if self.tx.id_types["user_id"] == "uuid" else c.user_id
-            top = c.item_id[1:n]
-            if self.tx.id_types["item_id"] == "uuid":
-                top = top.cast(sa.ARRAY(sa.Text))
-            return dict(self.db.fetch(self.sql, sa.select(user, top).where(*own)).fetchall())
-        lists: dict[Any, list[Any]] = {}
-        entries = sa.select(c.user_id, c.item_id).where(*own, c.position <= n)
-        for user_id, item_id in self.db.fetch(self.sql, entries.order_by(c.user_id, c.position)):
-            lists.setdefault(user_id, []).append(item_id)
-        return lists
+        return self.tx.results.listed(*theirs, c.model == run.served_model, ~c.fresh, n=n)
 
     def popular_then(self, run_id: int, n: int) -> list[Any]:
         """The run's `n` most popular items, less those that were blocked when it was trained."""

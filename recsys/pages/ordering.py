@@ -12,7 +12,6 @@ from recsys.pages.cells import WHOLE, Cells
 from recsys.pages.profiles import UserProfiles, bent
 from recsys.pages.profiling import Profiler
 from recsys.ranking.blend import SERVED, Blend
-from recsys.ranking.groups import Groups
 from recsys.ranking.lists import Lists
 from recsys.ranking.recommending import Recommendations
 from recsys.search.shortlist import NO_ITEM, Shortlist
@@ -27,7 +26,7 @@ PART_REASONS = np.array([REASONS.index(name) for name in ("taste", "content", "n
 class Pages:
     def __init__(self, blend: Blend, catalogue: Catalogue, top_n: int) -> None:
         self.profiler, self._catalogue, self._top_n = Profiler(blend), catalogue, top_n
-        self._groups = blend.groups or Groups(np.zeros(len(catalogue), np.int64), 0)
+        self._groups = blend.grouping
         self.popular = self._groups.popular(blend.popular.index, np.zeros(len(catalogue), bool))
         self.positions = np.argsort(self.popular.order)
 

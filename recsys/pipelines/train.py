@@ -94,9 +94,8 @@ def _recent_runs(tx: Transaction) -> tuple[list[gate.Outcome], gate.Outcome | No
 def _counts(data: RunData) -> dict[str, Any]:
     """An event counts as a rating."""
     ratings = data.ratings
-    logs = [ratings] if ratings.guests is None else [ratings, ratings.guests]
     return {
-        "ratings": sum(map(len, logs)),
+        "ratings": sum(map(len, ratings.and_guests)),
         "likes": int(np.count_nonzero(ratings.with_guests.pairs.liked)),
         "users": ratings.shape[0],
         "items": ratings.shape[1] + len(data.unplaced),

@@ -11,7 +11,6 @@ from recsys.dataset.columns import ids_of, list_columns, vector_column
 from recsys.dataset.interactions import Interactions
 from recsys.models.contract import PublishesItems
 from recsys.ranking.by_category import popular_by_category
-from recsys.ranking.groups import Groups
 from recsys.ranking.lists import Lists
 from recsys.ranking.similar_items import similar_items
 from recsys.ranking.topics import NO_TOPIC, find_topics
@@ -81,7 +80,7 @@ def item_rows(
         pa.table({"topic_id": np.arange(len(sizes)) + 1, "label": labels, "size": sizes}),
     )
 
-    groups = blend.groups or Groups(np.zeros(len(ids), np.int64), 0)
+    groups = blend.grouping
     popular = groups.popular(popular, trained.blocked)
     columns = {
         "item_id": ids,

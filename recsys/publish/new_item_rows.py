@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from recsys.compute.arrays import Floats
 from recsys.content.space import DIMENSIONS
-from recsys.dataset.columns import ids_of
+from recsys.dataset.columns import blob_column, ids_of
 from recsys.db.transaction import Transaction
 from recsys.ranking.new_items import MOST_NEW, NewItems, Times
 
@@ -59,9 +59,7 @@ def read_audience(tx: Transaction, run_id: int) -> tuple[pd.Index, Floats]:
 
 
 def _packed(vectors: Floats) -> pa.Array:
-    data = pa.py_buffer(vectors.astype("<f2", order="C"))
-    rows = pa.Array.from_buffers(pa.binary(2 * DIMENSIONS), len(vectors), [None, data])
-    return rows.cast(pa.binary())
+    return blob_column(vectors.astype("<f2"))
 
 
 def _unpacked(vectors: Sequence[Any]) -> Floats:

@@ -25,7 +25,7 @@ from recsys.ranking.alike_titles import Keys
 from recsys.ranking.by_content import nearest_by_content
 from recsys.ranking.groups import Groups
 from recsys.ranking.likeness import FEWEST_LIKES, MOST_PAIRS
-from recsys.ranking.new_items import NewItems, groups_of
+from recsys.ranking.new_items import NewItems
 from recsys.ranking.topics import NO_TOPIC, centres, nearest_topics
 from recsys.search.shared import Shared
 from recsys.training.trained import SPARE, Trained
@@ -117,7 +117,7 @@ class _Placer:
         facts = pd.DataFrame(counted, columns=["item_id", "likes", "topic"], dtype=object)
         facts = facts.set_index(pd.Index(facts["item_id"].tolist())).reindex(items)
         likes, topics = (facts[c].fillna(0).to_numpy(np.int32) for c in ("likes", "topic"))
-        self._groups = groups_of(blend)
+        self._groups = blend.grouping
         vectors = looks = np.zeros((len(items), 1), np.float32)
         if blend.content:
             vectors, looks = blend.content.vectors, blend.content.looks

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 
 from recsys.compute.arrays import Floats
 from recsys.dataset.catalogue import Catalogue
-from recsys.dataset.columns import ids_of, list_columns
+from recsys.dataset.columns import blob_column, ids_of, list_columns
 from recsys.pages.cells import Cells
-from recsys.pages.profiles import PARTS, Bytes, ItemProfiles, UserProfiles
+from recsys.pages.profiles import PARTS, ItemProfiles, UserProfiles
 from recsys.pages.profiling import Profiler
 from recsys.ranking.blend import SERVED
 from recsys.ranking.recommending import Recommendations
@@ -29,7 +29,7 @@ def user_profile_rows(profiler: Profiler, block: Recommendations) -> pa.Table:
         "max_per_group": pa.repeat(pa.scalar(most, pa.int32()), len(users.base)),
         "terms_scale": users.terms.scale,
         "terms_base": users.base,
-        "terms": _blobs(users.terms.codes),
+        "terms": blob_column(users.terms.codes),
         **list_columns(links.items, link_rows=links.items, link_weights=links.scores),
     }
     return pa.table(columns).filter(users.personal)
@@ -62,7 +62,7 @@ def _rows(
     columns = {
         "item_id": ids,
         **_vector_columns(items),
-        "terms": _blobs(items.terms),
+        "terms": blob_column(items.terms),
     }
     yield "run_item_profiles", pa.table(columns)
     cells = Cells.of(items, catalogue.categories, popularity)
@@ -70,7 +70,7 @@ def _rows(
         "category": pa.array(catalogue.category_names[cells.categories].tolist(), pa.string()),
         "cell": first + cells.members.indices[cells.members.indptr[:-1]],
         **_vector_columns(cells.means),
-        "terms": _blobs(cells.means.terms),
+        "terms": blob_column(cells.means.terms),
         "member_item_id": _id_lists(cells.members, ids),
     }
     yield "run_cells", pa.table(columns)
@@ -80,19 +80,13 @@ def _vector_columns(profiles: ItemProfiles | UserProfiles) -> dict[str, pa.Array
     """A vector of zeros is stored as no bytes."""
     columns = dict[str, pa.Array]()
     for name, vectors in ("taste", profiles.taste), ("content", profiles.content):
-        codes = _blobs(vectors.codes)
+        codes = blob_column(vectors.codes)
         columns |= {
             f"{name}_scale": pa.array(vectors.scale),
             f"{name}_bias": pa.array(vectors.bias),
             name: pc.if_else(vectors.scale > 0, codes, b""),
         }
     return columns
-
-
-def _blobs(codes: Bytes) -> pa.Array:
-    data = pa.py_buffer(np.ascontiguousarray(codes))
-    fixed = pa.Array.from_buffers(pa.binary(codes.shape[1]), len(codes), [None, data])
-    return fixed.cast(pa.binary())
 
 
 def _id_lists(matrix: sp.csr_array, ids: pa.Array) -> pa.Array:

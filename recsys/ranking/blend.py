@@ -148,6 +148,11 @@ class Blend:
         return Closeness(vectors, cast(ItemScores, counts.scorer).scores)
 
     @cached_property
+    def grouping(self) -> Groups:
+        """`groups`, or else each item on its own."""
+        return self.groups or Groups(np.zeros(len(self.popular.scores), np.int64), 0)
+
+    @cached_property
     def filler(self) -> Shared | None:
         """For the lists that a few groups would fill."""
         return self.groups.filler(self.popular.index) if self.groups else None

@@ -13,7 +13,6 @@ from recsys.dataset.interactions import Interactions
 from recsys.models.content import Content
 from recsys.ranking.alike_titles import Keys
 from recsys.ranking.blend import Blend
-from recsys.ranking.groups import Groups
 
 NEW_FOR = 14 * DAY
 PROVEN = 3  # likes, with which an item is no longer new
@@ -44,10 +43,6 @@ def lately_active(ratings: Interactions, most: int) -> Ints:
     rows = np.flatnonzero(ratings.sizes)
     order = np.argsort(ratings.times[ratings.starts[rows + 1] - 1], kind="stable")
     return np.sort(rows[order[-most:]]).astype(np.int32)
-
-
-def groups_of(blend: Blend) -> Groups:
-    return blend.groups or Groups(np.zeros(len(blend.popular.scores), np.int64), 0)
 
 
 class Fit:
@@ -101,7 +96,7 @@ class NewItems:
         """Those among the run's items, if any. `seen` is when a job first saw each."""
         if blend.content is None:
             return None
-        logs = [ratings] if ratings.guests is None else [ratings, ratings.guests]
+        logs = ratings.and_guests
         newest = max(int(log.times.max(initial=0)) for log in logs)
         if not (since := new_since(ratings.catalogue.added, seen, newest)).any():
             return None
@@ -118,6 +113,6 @@ class NewItems:
             vectors,
             blend.content.looks[places],
             fit.handicaps(vectors, fit.of_users(users)),
-            groups_of(blend).keys[places],
+            blend.grouping.keys[places],
             ~touched[places],
         )

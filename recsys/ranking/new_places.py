@@ -16,7 +16,7 @@ from recsys.dataset.interactions import Interactions
 from recsys.models.reasons import REASONS
 from recsys.ranking.blend import SERVED, Blend
 from recsys.ranking.lists import Lists
-from recsys.ranking.new_items import Fit, NewItems, groups_of
+from recsys.ranking.new_items import Fit, NewItems
 from recsys.ranking.recommending import Recommendations
 from recsys.ranking.request import Exclusions, Request
 from recsys.search.shortlist import NO_ITEM, best_of
@@ -32,7 +32,7 @@ class Offer:
     def __init__(self, blend: Blend, items: pd.Index, new: NewItems, barred: Exclusions) -> None:
         """`barred` is over `new.ids`."""
         assert blend.content is not None
-        groups = groups_of(blend)
+        groups = blend.grouping
         self.new, self.fit, self._barred = new, Fit(blend.content), barred
         self.items = items.append(new.ids[~new.ids.isin(items)])
         self._places = self.items.get_indexer(new.ids).astype(np.int32)

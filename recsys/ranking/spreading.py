@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys.compute.arrays import Flags, Ints
+from recsys.compute.arrays import Ints
 from recsys.compute.kernels import kernel
 from recsys.ranking.alike_titles import Keys
 
@@ -21,13 +21,6 @@ def spread(keys: Keys, most: int, n: int) -> tuple[Ints, Ints]:
     kept = np.empty(len(keys), np.int32)
     _spread(np.ascontiguousarray(keys), most or WINDOW, order, kept)
     return order, kept
-
-
-def fits(keys: Keys, most: int) -> Flags:
-    """Which rows keep to the limit as they are."""
-    order, kept = spread(keys, most, keys.shape[1])
-    unmoved = (order == np.arange(keys.shape[1])).all(axis=1)
-    return np.asarray(unmoved & (kept == (keys != PADDING).sum(axis=1)))
 
 
 @kernel

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.cluster.vq import kmeans2
 
 from recsys.compute.arrays import Flags, Floats, Ints, unit
 from recsys.dataset.catalogue import Catalogue
@@ -64,6 +63,8 @@ def nearest_topics(vectors: Floats, centres: Floats) -> Ints:
 
 
 def _cluster(directions: Floats, count: int) -> Ints:
+    from scipy.cluster.vq import kmeans2  # slow to import, and `refresh` has no use for it
+
     sample = directions[:MOST_LEARNED_FROM]
     with warnings.catch_warnings(), np.errstate(invalid="ignore"):
         warnings.simplefilter("ignore")  # about an empty cluster, which is simply no topic

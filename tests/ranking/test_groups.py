@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import recsys
 from recsys.dataset.catalogue import Catalogue
 from recsys.ranking.groups import Groups
-from recsys.ranking.spreading import PADDING, fits, spread
+from recsys.ranking.spreading import PADDING, spread
 from tests.conftest import new_site
 from tests.sessions.test_cart_page import items_for, rows_for
 from tests.sites import postgres_only
@@ -124,7 +124,6 @@ def test_each_place_goes_to_the_best_item_that_may_stand_there(keys, most):
     order, kept = spread(padded, most, len(keys))
     expected = plainly_spread(keys, most)
     assert (order[0].tolist(), kept[0]) == expected
-    assert fits(padded, most)[0] == (expected == ([*range(len(keys))], len(keys)))
 
 
 @cache

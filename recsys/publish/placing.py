@@ -26,7 +26,8 @@ from recsys.ranking.by_content import nearest_by_content
 from recsys.ranking.groups import Groups
 from recsys.ranking.likeness import FEWEST_LIKES, MOST_PAIRS
 from recsys.ranking.new_items import NewItems
-from recsys.ranking.topics import NO_TOPIC, centres, nearest_topics
+from recsys.ranking.topics import NO_TOPIC, centres
+from recsys.search.kmeans import nearest
 from recsys.search.shared import Shared
 from recsys.training.trained import SPARE, Trained
 
@@ -146,7 +147,7 @@ class _Placer:
         ids, blend = ids_of(placed.ids), self._trained.blend
         nothing, topics = (
             np.zeros(len(ids), np.int32),
-            nearest_topics(placed.vectors, self._centres),
+            nearest(placed.vectors, self._centres),
         )
         columns = {
             "item_id": ids,

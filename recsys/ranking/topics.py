@@ -1,6 +1,5 @@
 """Clusters of item vectors, with labels that tell them apart."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from recsys.dataset.catalogue import Catalogue
 from recsys.models.content import Content
 from recsys.ranking.likeness import FEWEST_LIKES
 from recsys.ranking.topic_labels import topic_labels
+from recsys.search.kmeans import nearest, settled_centres, spread_out
 
 NO_TOPIC = 0
 MOST_LEARNED_FROM = 3000  # the most liked items
@@ -45,29 +45,17 @@ def find_topics(
         of_items[own] = topic
     if content:
         others = of_items == NO_TOPIC
-        of_items[others] = nearest_topics(
-            content.vectors[others], centres(content.vectors, of_items)
-        )
+        of_items[others] = nearest(content.vectors[others], centres(content.vectors, of_items))
     return Topics(of_items, topic_labels([own[~blocked[own]] for own in members], likes, catalogue))
 
 
 def centres(vectors: Floats, topics: Ints) -> Floats:
-    """The direction of each topic's items, by the topic's id. That of NO_TOPIC is 0."""
+    """The direction of each topic's items, by the topic's id. That of NO_TOPIC is 0, so it is
+    the nearest to a vector that points toward none."""
     cells = (topics != NO_TOPIC).astype(np.float32), (topics, np.arange(len(topics)))
     return unit(sp.csr_array(cells) @ vectors)
 
 
-def nearest_topics(vectors: Floats, centres: Floats) -> Ints:
-    """NO_TOPIC for a vector that points toward none."""
-    return np.asarray((vectors @ centres.T).argmax(axis=1), np.int32)
-
-
 def _cluster(directions: Floats, count: int) -> Ints:
-    from scipy.cluster.vq import kmeans2  # slow to import, and `refresh` has no use for it
-
     sample = directions[:MOST_LEARNED_FROM]
-    with warnings.catch_warnings(), np.errstate(invalid="ignore"):
-        warnings.simplefilter("ignore")  # about an empty cluster, which is simply no topic
-        centres, _ = kmeans2(sample, count, iter=15, minit="++", rng=0)
-    nearest: Ints = (directions @ unit(centres).T).argmax(axis=1)
-    return nearest
+    return nearest(directions, settled_centres(sample, spread_out(sample, count)))

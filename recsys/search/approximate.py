@@ -1,18 +1,16 @@
 """Dot products over more items than an exact search of each against all can afford."""
 
 import numpy as np
-import scipy.sparse as sp
 
-from recsys.compute.arrays import Floats, Ints, starts_of, unit
-from recsys.compute.blocks import map_blocks, row_blocks
+from recsys.compute.arrays import Floats, Ints, starts_of
 from recsys.search.dots import ITEMS_AT_ONCE, Dots, _search
+from recsys.search.kmeans import nearest, settled_centres
 from recsys.search.products import panels_of
 from recsys.search.shortlist import NO_ITEM, Excluded, Shortlist, best_of
 
 WANTED_RECALL = 0.95
 ROWS_SAMPLED = 500
 POINTS_FOR_A_CENTRE = 64
-ROUNDS = 10  # of k-means
 
 
 class Cells:
@@ -24,8 +22,8 @@ class Cells:
         items = np.flatnonzero(exact.vectors.any(axis=1)).astype(np.int32)
         count = int(np.sqrt(len(items)))
         points = exact.vectors[random.permutation(items)[: POINTS_FOR_A_CENTRE * count]]
-        self.centres = _centres(points, count)
-        cells = _nearest(exact.vectors[items], self.centres)
+        self.centres = settled_centres(points, points[:count])
+        cells = nearest(exact.vectors[items], self.centres)
         self.order = items[np.argsort(cells, kind="stable")]
         self.place = np.full(exact.width, -1, np.int32)
         self.place[self.order] = np.arange(len(items))
@@ -66,19 +64,3 @@ class Cells:
                     excluded.starts, places, best.items, best.scores,
                 )  # fmt: skip
         return best
-
-
-def _centres(points: Floats, count: int) -> Floats:
-    """Spherical k-means, starting from the first points. An empty cell keeps its centre."""
-    centres = unit(points[:count])
-    for _ in range(ROUNDS):
-        cells, ones = _nearest(points, centres), np.ones(len(points), np.float32)
-        members = sp.coo_array((ones, (cells, np.arange(len(points)))), (count, len(points)))
-        sums = members @ points
-        centres = np.where(sums.any(axis=1)[:, None], unit(sums), centres)
-    return centres
-
-
-def _nearest(points: Floats, centres: Floats) -> Ints:
-    blocks = row_blocks(len(points), 1024)
-    return np.concatenate(list(map_blocks(lambda b: (points[b] @ centres.T).argmax(1), blocks)))

@@ -18,10 +18,11 @@ Chosen = Mapping[str, Input]
 
 
 def configured(settings: Settings) -> dict[str, Input]:
-    """The built-in inputs, each with its section of the settings."""
+    """The built-in inputs. A file's section of the settings stands in for models of its class."""
+    sections = {file: getattr(settings, file) for file in FILES}
     return {
-        each.name: replace(each, model=getattr(settings, file) or each.model)
-        for file in FILES
+        each.name: replace(each, model=section) if type(section) is type(each.model) else each
+        for file, section in sections.items()
         for each in declared_in(file)
     }
 

@@ -64,6 +64,13 @@ def test_meaning_places_an_item_and_only_changed_texts_are_encoded(shop, encoded
 
 
 @sqlite_only
+def test_the_default_blend_trains_with_it_on_ratings_with_times(trained):
+    trained.train(FLAGS[1])
+    assert trained.sql("SELECT run_id, served_model FROM runs WHERE is_live") == [(2, "blend")]
+    assert trained.one("SELECT count(*) FROM item_encodings") > 600
+
+
+@sqlite_only
 def test_a_folder_that_holds_no_model_is_named(shop):
     (folder := shop.folder / "model").mkdir()
     assert f'"{folder}" cannot be loaded' in shop.refuses(

@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -44,12 +45,15 @@ class Cluster(Workers):
         ]
         if not cores:
             raise Unreachable("The cluster has no node with a CPU. Start one with `ray start`.")
-        task, held = ray.remote(max_retries=RETRIES)(_run), ray.put(work)
+        task, held = ray.remote(max_retries=RETRIES)(_run), ray.put(_Copied(work))
         waiting: deque[Any] = deque()
         try:
             for block, node in zip(blocks, cycle(cores)):
                 near = NodeAffinitySchedulingStrategy(node, soft=True)
-                waiting.append(task.options(scheduling_strategy=near).remote([held], *block))
+                sent = (
+                    part if isinstance(part, ray.ObjectRef) else _Copied(part) for part in block
+                )
+                waiting.append(task.options(scheduling_strategy=near).remote([held], *sent))
                 if len(waiting) > 4 * len(cores):
                     yield ray.get(waiting.popleft())
             while waiting:
@@ -61,6 +65,19 @@ class Cluster(Workers):
         except ray.exceptions.RayError as error:
             why = str(error).strip().partition("\n")[0]
             raise Unreachable(f"The cluster lost a block for good: {why}") from None
+
+
+@dataclass(frozen=True)
+class _Copied:
+    """Arrives as a copy of the value. Ray's shared arrays are read-only, so every kernel that got
+    one would be compiled a second time."""
+
+    value: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ray import cloudpickle
+
+        return cloudpickle.loads, (cloudpickle.dumps(self.value),)
 
 
 def _run(held: list[Any], *block: Any) -> Any:

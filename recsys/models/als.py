@@ -87,11 +87,11 @@ def solve(
     """Move `rows` toward their solutions, in place; return how far the loss is below that of
     rows of zeros. `base` is the diagonal of `fixed`'s Gramian, plus the penalty."""
 
-    def work(part: tuple[Ints, Ints, Floats], own: Floats) -> tuple[Floats, float]:
-        own = np.require(own, requirements="W")  # on a cluster, it arrives read-only
-        return own, _solve_rows(*part, fixed, base, np.float32(weight), most_steps, own)
+    def work(part: tuple[Ints, Ints, Floats], other: Floats, own: Floats) -> tuple[Floats, float]:
+        return own, _solve_rows(*part, other, base, np.float32(weight), most_steps, own)
 
-    explained, answers = 0.0, workers().map(work, ((part, rows[block]) for block, part in likes))
+    explained, held = 0.0, workers().hold(fixed)
+    answers = workers().map(work, ((part, held, rows[block]) for block, part in likes))
     for (block, _), (solved, gain) in zip(likes, answers, strict=True):
         rows[block] = solved
         explained += gain

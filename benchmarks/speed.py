@@ -72,7 +72,7 @@ def main(shape="20m"):
             print("load: {:.1f} s, {:.1f} GB".format(*timed("load", folder, "--db", loaded)))
             with psycopg.connect(loaded, autocommit=True) as db:
                 db.execute("VACUUM ANALYZE")
-            template = loaded.rpartition("/")[2] + " STRATEGY file_copy"
+            template = loaded.rpartition("/")[2]
 
             def report(name, cost, url, lists):
                 score = quality(url, lists, wanted)

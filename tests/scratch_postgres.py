@@ -70,7 +70,9 @@ class Server:
     def database(self, template="template1"):
         """Yields the URL of a new database."""
         name = f"test_{uuid.uuid4().hex[:12]}"
-        self.administer(f"CREATE DATABASE {name} TEMPLATE {template}")
+        logs_pages = int((self.home / "data/PG_VERSION").read_text()) >= 15  # which is slower
+        strategy = "STRATEGY file_copy" * logs_pages
+        self.administer(f"CREATE DATABASE {name} TEMPLATE {template} {strategy}")
         try:
             yield self.url(name)
         finally:

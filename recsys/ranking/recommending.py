@@ -135,6 +135,9 @@ def recommend(
     """Yield what `take` wants of each block of users, in order; blocks run in parallel."""
     users, items = request.history.shape
     size = min(USERS_AT_ONCE, max(-(-users // 2), USERS_AT_ONCE // 4))  # at least two blocks
+    # Each block costs some milliseconds under Python's lock, so a large site takes larger ones.
+    largest = USERS_AT_ONCE * (4 if len(blend.models) == 1 else 2) // (1 + n // 128)
+    size = max(size, min(users // 32, largest))
     if not all(isinstance(each.scorer, Indexed) for each in blend.inputs.values()):
         size = min(size, 4 * SCORES_AT_ONCE // items)
     if request.candidates is not None:
